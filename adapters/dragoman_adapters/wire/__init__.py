@@ -1,0 +1,1 @@
+"""Plumbing that the adapters share: JSON, JSON-RPC, SSE, HTTP and gRPC."""

@@ -1,0 +1,52 @@
+"""HTTP responses to callers."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+
+from aiohttp import web
+
+from dragoman.call import Call
+from dragoman.errors import GatewayError
+from dragoman.gateway import Gateway
+from dragoman_adapters.wire import sse
+
+_STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+def respond(call: Call, body: bytes, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
+    """A JSON response with the call's stamps."""
+    stamps = call.stamps()
+    stamps["Content-Type"] = "application/json"
+    if headers:
+        stamps.update(headers)
+    return web.Response(body=body, status=status, headers=stamps)
+
+
+async def stream(
+    gateway: Gateway,
+    request: web.Request,
+    call: Call,
+    batches: AsyncIterator[list[bytes]],
+    abort: Callable[[GatewayError], bytes],
+    headers: Mapping[str, str] | None = None,
+) -> web.StreamResponse:
+    """Sends JSON documents as server-sent events. An empty batch is a keep-alive; an error ends with `abort`'s."""
+    response = web.StreamResponse(headers={**call.stamps(), **_STREAM_HEADERS, **(headers or {})})
+
+    async def write(data: bytes) -> None:
+        async with asyncio.timeout(gateway.settings.limits.write_seconds):
+            await response.write(data)
+
+    try:
+        await response.prepare(request)
+        try:
+            async for documents in batches:
+                await write(sse.frames(documents) or sse.KEEP_ALIVE)
+        except (ConnectionError, TimeoutError):
+            raise
+        except Exception as error:
+            await write(sse.frames([abort(gateway.fail(call, error))]))
+    except (ConnectionError, TimeoutError):  # the caller left or stopped reading; its task goes on
+        if request.transport:
+            request.transport.abort()
+    return response

@@ -1,0 +1,1 @@
+"""The configuration: its settings, and how flags, variables and a file become them."""

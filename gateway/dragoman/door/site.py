@@ -1,0 +1,77 @@
+"""The HTTP listener's routes. Every request passes the same phases here, whatever its front."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from dragoman.call import Call
+from dragoman.errors import GatewayError, refusal
+
+if TYPE_CHECKING:
+    from dragoman.gateway import Gateway
+
+Handler = Callable[[web.Request, Call], Awaitable[web.StreamResponse]]
+ErrorRenderer = Callable[[web.Request, Call, GatewayError], web.StreamResponse]
+
+
+class Site:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self.app = web.Application()
+
+    def add(
+        self,
+        method: str,
+        path: str,
+        handler: Handler,
+        *,
+        front: str,
+        operation: str,
+        render_error: ErrorRenderer,
+        public: bool = False,
+    ) -> None:
+        """Serves `path`, with or without a trailing slash. A `public` route asks for no authentication."""
+        gateway = self._gateway
+
+        async def serve(request: web.Request) -> web.StreamResponse:
+            call = gateway.open_call(front, operation, request.headers)
+            try:
+                await gateway.door.admit_http(call, request, public)
+                return await handler(request, call)
+            except Exception as error:
+                return render_error(request, call, gateway.fail(call, error))
+            finally:
+                gateway.close_call(call)
+
+        self.app.router.add_route(method, path, serve)
+        if not path.endswith(("/", ".*}")):
+            self.app.router.add_route(method, path + "/", serve)
+
+    def base_url(self, request: web.Request) -> str:
+        """The gateway's URL as this caller reaches it, without a trailing slash."""
+        return self._gateway.door.base_url(request)
+
+    async def read_body(self, request: web.Request) -> bytes:
+        """The request's body, decompressed, within the limits on size and time."""
+        limits = self._gateway.settings.limits
+        content = request.content
+        try:
+            if content.is_eof() and content.total_bytes <= limits.body_bytes:  # it came with the headers
+                return content.read_nowait()
+            body = bytearray()
+            async with asyncio.timeout(limits.request_seconds):
+                while max(len(body), request.content_length or 0) <= limits.body_bytes:
+                    if not (chunk := await content.readany()):
+                        return bytes(body)
+                    body += chunk
+        except TimeoutError:
+            message = f"The request took over {limits.request_seconds:g} s to arrive (limits.request_seconds)."
+            raise refusal("request_timeout", message) from None
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError) as error:
+            raise refusal("invalid_request", "The request's body is cut short or wrongly encoded.") from error
+        raise refusal("payload_too_large", f"The request is over {limits.body_bytes} bytes (limits.body_bytes).")

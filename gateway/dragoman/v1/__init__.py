@@ -1,0 +1,1 @@
+"""Code generated from proto/dragoman/v1/ by scripts/generate."""
