@@ -1,0 +1,101 @@
+"""An SType's assertions: rules in CEL that a schema cannot express."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    import cel
+
+# Each mention of the payload, with the member that it selects unless it takes the payload whole.
+_MENTION = re.compile(r"\bpayload\b(?:\.(\w+)\b(?!\s*\())?")
+
+
+class Rule(Struct, frozen=True):
+    id: str
+    expression: str
+    message: str = ""
+    severity: Literal["error", "warning", "info"] = "error"
+
+
+class RuleFile(Struct):
+    assertions: list[Rule]
+    fail_fast: bool = False
+
+
+class Compliance(NamedTuple):
+    score: float  # the share of the rules that held
+    broken: list[Rule]
+
+
+class Assertions:
+    """The rules of one SType. CEL is slow to import, so they are compiled when first needed."""
+
+    def __init__(self, stype: str, file: RuleFile) -> None:
+        self.rules = file.assertions
+        self._stype = stype
+        self._fail_fast = file.fail_fast
+        members = {member for rule in self.rules for member in _MENTION.findall(rule.expression)}
+        self._members = None if "" in members else members
+
+    def mistakes(self) -> list[str]:
+        """Why some of the rules do not compile."""
+        return [
+            f'assertion "{rule.id}" is not valid CEL: {program}'
+            for rule, program in self._programs
+            if isinstance(program, ValueError)
+        ]
+
+    def evaluate(self, payload: Any) -> Compliance:
+        if self._members is not None and type(payload) is dict:
+            # Handing values to CEL costs more than the rules do, so it gets only those that they mention.
+            payload = {member: payload[member] for member in self._members if member in payload}
+        # The rules share one context, and threads never do.
+        context = self._new_context({"payload": payload, "stype": self._stype, "metadata": {}})
+        held, broken = 0, []
+        for rule, program in self._programs:
+            if isinstance(program, ValueError):
+                broken.append(_undecided(rule, "it is not valid CEL"))
+                continue
+            try:
+                holds = program.execute(context)
+            except Exception as error:  # its text may quote the payload, so only its kind is passed on
+                cause = "a field is missing" if isinstance(error, KeyError) else type(error).__name__
+                broken.append(_undecided(rule, cause))
+                continue
+            if holds:
+                held += 1
+                continue
+            broken.append(rule)
+            if self._fail_fast and rule.severity == "error":
+                break
+        return Compliance(held / len(self.rules), broken)
+
+    @cached_property
+    def _programs(self) -> list[tuple[Rule, cel.Program | ValueError]]:
+        return [(rule, _compile(rule.expression)) for rule in self.rules]
+
+    @cached_property
+    def _new_context(self) -> Callable[[dict[str, Any]], cel.Context]:
+        import cel
+
+        return cel.Context
+
+
+def _compile(expression: str) -> cel.Program | ValueError:
+    import cel
+
+    try:
+        return cel.compile(expression)
+    except ValueError as error:
+        return error
+
+
+def _undecided(rule: Rule, cause: str) -> Rule:
+    """A rule that cannot be evaluated is an error, whatever its severity."""
+    return Rule(rule.id, rule.expression, f"{rule.message} (the rule could not be evaluated: {cause})".lstrip())
