@@ -126,6 +126,7 @@ class GatewayError(Exception):
             request_id=self.request_id,
             http_status=self.status,
             retry_after_seconds=self.retry_after,
+            challenge=self.challenge,
         )
 
     @classmethod
@@ -141,6 +142,7 @@ class GatewayError(Exception):
             type=error.type,
             reference=error.reference,
             request_id=error.request_id,
+            challenge=error.challenge,
         )
 
 

@@ -370,6 +370,7 @@ class Outcome(_message.Message):
     TERMINAL_REASON_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     BARE_REPLY_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
     input_hash: _builtins.str
     """MPL semantic hashes, "b3:…" """
     output_hash: _builtins.str
@@ -377,6 +378,8 @@ class Outcome(_message.Message):
     """set when a policy or a fault ended it"""
     bare_reply: _builtins.bool
     """the agent answered with `status.message` alone and made no task"""
+    fault: _builtins.bool
+    """`error` is the call's: the gateway lost the agent, or the agent refused the message"""
     @_builtins.property
     def error(self) -> Global___Error:
         """why it failed"""
@@ -392,10 +395,11 @@ class Outcome(_message.Message):
         terminal_reason: _builtins.str = ...,
         report: Global___QomReport | None = ...,
         bare_reply: _builtins.bool = ...,
+        fault: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bare_reply", b"bare_reply", "error", b"error", "input_hash", b"input_hash", "output_hash", b"output_hash", "report", b"report", "terminal_reason", b"terminal_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bare_reply", b"bare_reply", "error", b"error", "fault", b"fault", "input_hash", b"input_hash", "output_hash", b"output_hash", "report", b"report", "terminal_reason", b"terminal_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -535,6 +539,7 @@ class Error(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     HTTP_STATUS_FIELD_NUMBER: _builtins.int
     RETRY_AFTER_SECONDS_FIELD_NUMBER: _builtins.int
+    CHALLENGE_FIELD_NUMBER: _builtins.int
     type: _builtins.str
     """the class, such as "not_found" """
     code: _builtins.str
@@ -550,6 +555,8 @@ class Error(_message.Message):
     request_id: _builtins.str
     http_status: _builtins.int
     retry_after_seconds: _builtins.float
+    challenge: _builtins.str
+    """the WWW-Authenticate header of a 401"""
     def __init__(
         self,
         *,
@@ -563,10 +570,11 @@ class Error(_message.Message):
         request_id: _builtins.str = ...,
         http_status: _builtins.int = ...,
         retry_after_seconds: _builtins.float = ...,
+        challenge: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "details", b"details", "http_status", b"http_status", "maybe_delivered", b"maybe_delivered", "message", b"message", "origin", b"origin", "reference", b"reference", "request_id", b"request_id", "retry_after_seconds", b"retry_after_seconds", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "code", b"code", "details", b"details", "http_status", b"http_status", "maybe_delivered", b"maybe_delivered", "message", b"message", "origin", b"origin", "reference", b"reference", "request_id", b"request_id", "retry_after_seconds", b"retry_after_seconds", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

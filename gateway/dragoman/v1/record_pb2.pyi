@@ -20,28 +20,6 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class LogPage(_message.Message):
-    """Consecutive events of one task. The log opens with a snapshot; the task is the fold of its log."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    EVENTS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def events(self) -> _containers.RepeatedCompositeFieldContainer[_ir_pb2.Event]: ...
-    def __init__(
-        self,
-        *,
-        events: _abc.Iterable[_ir_pb2.Event] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___LogPage: _TypeAlias = LogPage  # noqa: Y015
-
-@_typing.final
 class Route(_message.Message):
     """Where a task lives at its agent. Callers never see this."""
 
@@ -55,6 +33,7 @@ class Route(_message.Message):
     PAUSE_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
     THREAD_CLAIM_FIELD_NUMBER: _builtins.int
+    WORKED_SECONDS_FIELD_NUMBER: _builtins.int
     instance: _builtins.str
     """the configured URL that took the task"""
     task_id: _builtins.str
@@ -66,6 +45,8 @@ class Route(_message.Message):
     """the last message may or may not have reached the agent"""
     thread_claim: _builtins.str
     """released when the task ends"""
+    worked_seconds: _builtins.float
+    """before its last pause"""
     @_builtins.property
     def pause(self) -> _ir_pb2.Status:
         """the agent's last pause, to tell an old snapshot from a new question"""
@@ -85,10 +66,11 @@ class Route(_message.Message):
         pause: _ir_pb2.Status | None = ...,
         withheld: _abc.Iterable[_ir_pb2.Artifact] | None = ...,
         thread_claim: _builtins.str = ...,
+        worked_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pause", b"pause"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "instance", b"instance", "needs_credentials", b"needs_credentials", "pause", b"pause", "task_id", b"task_id", "thread_claim", b"thread_claim", "unconfirmed", b"unconfirmed", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "instance", b"instance", "needs_credentials", b"needs_credentials", "pause", b"pause", "task_id", b"task_id", "thread_claim", b"thread_claim", "unconfirmed", b"unconfirmed", "withheld", b"withheld", "worked_seconds", b"worked_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""Durable storage, with its logic written once for SQLite and PostgreSQL."""
