@@ -65,7 +65,7 @@ class BridgeBack(Back):
             self._streams = True
             message = f"The agent implements neither Stream nor Send of {codec.SERVICE}."
             raise agent_fault("invalid_agent_response", message, maybe_delivered=False) from error
-        yield codec.AgentStream().read([codec.snapshot(task)])
+        yield [codec.snapshot(task)]
 
     def _request(self, delivery: Delivery) -> ir.SendRequest:
         request = ir.SendRequest()
@@ -103,7 +103,7 @@ class BridgeBack(Back):
             # An ended task cannot be subscribed to, which a plain agent says with FAILED_PRECONDITION.
             if error.code not in ("unsupported_operation", "run_not_active", "invalid_request"):
                 raise
-        yield codec.AgentStream().read([codec.snapshot(await self.get(task))])
+        yield [codec.snapshot(await self.get(task))]
 
     async def cancel(self, task: RemoteTask) -> ir.Task | None:
         with suppress(_UnimplementedError):
@@ -127,14 +127,17 @@ class BridgeBack(Back):
         return response
 
     async def _stream(self, method: str, request: Message, headers: Headers) -> Events:
-        reader = codec.AgentStream()
+        has_task = False
         async with aclosing(
             self._client.stream(f"/{codec.SERVICE}/{method}", request, bridge.Events, headers)
         ) as frames:
             async for frame in frames:
                 await self._check(frame)
-                if events := reader.read(frame.events):
-                    yield events
+                events = []
+                for event in frame.events:
+                    has_task = has_task or event.HasField("task")
+                    events.append(codec.history_addition(event) if has_task and event.HasField("message") else event)
+                yield events
 
     async def _check(self, response: Message) -> None:
         nesting = self._endpoint.limits.nesting

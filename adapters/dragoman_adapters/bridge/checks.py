@@ -113,18 +113,6 @@ def _status_rule(holder: ir.Task | ir.StatusUpdate, sender: ir.Role.ValueType) -
         raise _FieldError("status.state", "is required")
 
 
-def _task_rule(task: ir.Task, sender: ir.Role.ValueType) -> None:
-    _status_rule(task, sender)
-    ids = {artifact.artifact_id for artifact in task.artifacts} - {""}
-    if len(ids) < len(task.artifacts):
-        raise _FieldError("artifacts", "must each have an `artifact_id` of their own")
-
-
-def _artifact_update_rule(update: ir.ArtifactUpdate, sender: ir.Role.ValueType) -> None:
-    if not update.artifact.artifact_id:
-        raise _FieldError("artifact.artifact_id", "is required")
-
-
 def _error_rule(error: ir.Error, sender: ir.Role.ValueType) -> None:
     if error.http_status and not 400 <= error.http_status < 600:
         raise _FieldError("http_status", "must be from 400 to 599")
@@ -138,9 +126,8 @@ def _agent_rule(agent: ir.AgentInfo, sender: ir.Role.ValueType) -> None:
 
 _RULES: dict[type[Message], Callable[[Any, ir.Role.ValueType], None]] = {
     ir.Message: _message_rule,
-    ir.Task: _task_rule,
+    ir.Task: _status_rule,
     ir.StatusUpdate: _status_rule,
-    ir.ArtifactUpdate: _artifact_update_rule,
     ir.Error: _error_rule,
     ir.AgentInfo: _agent_rule,
 }

@@ -33,30 +33,7 @@ def notification(task: ir.Task, event: ir.Event) -> tuple[str, bytes]:
     return "application/protobuf", event.SerializeToString() + ids.SerializeToString()
 
 
-class AgentStream:
-    """Reads one stream of an agent, which may be another gateway."""
-
-    def __init__(self) -> None:
-        self._has_task = False
-
-    def read(self, events: Iterable[ir.Event]) -> list[ir.Event]:
-        return [found for event in events if (found := self._read(event)) is not None]
-
-    def _read(self, event: ir.Event) -> ir.Event | None:
-        kind = event.WhichOneof("payload")
-        if kind == "message":
-            # Once there is a task, a message adds to its history, which the engine keeps for itself.
-            return None if self._has_task else event
-        self._has_task |= kind is not None
-        if kind == "task" and event.task.outcome.bare_reply:
-            return _bare_reply(event, event.task.status)
-        if kind == "status" and event.status.outcome.bare_reply:
-            return _bare_reply(event, event.status.status)
-        return event
-
-
-def _bare_reply(event: ir.Event, status: ir.Status) -> ir.Event:
-    if status.state != ir.STATE_COMPLETED:  # it broke a contract there
-        return event
-    context_id = event.context_id or event.task.context_id
-    return ir.Event(context_id=context_id, message=status.message, extensions=event.extensions)
+def history_addition(event: ir.Event) -> ir.Event:
+    """A message that follows a snapshot, as the engine takes it: alone, it would be read as a status."""
+    task = ir.Task(status=ir.Status(state=ir.STATE_WORKING), history=[event.message])
+    return ir.Event(task=task)

@@ -120,7 +120,6 @@ def _opening(task: ir.Task, call: Call) -> bridge.Events:
 async def _frames(watch: Watch, call: Call) -> Frames:
     task_id, context_id = watch.opening.id, watch.opening.context_id
     yield _opening(watch.opening, call)
-    async with aclosing(watch.events()) as batches:
-        async for batch in batches:
-            for frame in codec.frames(batch, task_id, context_id):
-                yield frame
+    async for batch in watch.events():
+        for frame in codec.frames(batch, task_id, context_id):
+            yield frame
