@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -12,8 +13,14 @@ from msgspec import Struct
 if TYPE_CHECKING:
     import cel
 
+logging.getLogger("cel").setLevel(logging.CRITICAL)  # it logs failed evaluations, which may quote a payload
+
 # Each mention of the payload, with the member that it selects unless it takes the payload whole.
 _MENTION = re.compile(r"\bpayload\b(?:\.(\w+)\b(?!\s*\())?")
+# A string literal, raw or not, or else a call of `matches`.
+_LITERAL_OR_MATCHES = re.compile(
+    r"""(\b[rR](\"""|'''|"|').*?\2|(\"""|'''|"|')(?:\\.|[^\\])*?\3)|\bmatches(?=\s*\()""", re.DOTALL
+)
 
 
 class Rule(Struct, frozen=True):
@@ -42,6 +49,9 @@ class Assertions:
         self._fail_fast = file.fail_fast
         members = {member for rule in self.rules for member in _MENTION.findall(rule.expression)}
         self._members = None if "" in members else members
+        self._functions = (
+            {"cachedMatches": _matches} if any("matches" in rule.expression for rule in self.rules) else {}
+        )
 
     def mistakes(self) -> list[str]:
         """Why some of the rules do not compile."""
@@ -56,7 +66,7 @@ class Assertions:
             # Handing values to CEL costs more than the rules do, so it gets only those that they mention.
             payload = {member: payload[member] for member in self._members if member in payload}
         # The rules share one context, and threads never do.
-        context = self._new_context({"payload": payload, "stype": self._stype, "metadata": {}})
+        context = self._new_context({"payload": payload, "stype": self._stype, "metadata": {}}, self._functions)
         held, broken = 0, []
         for rule, program in self._programs:
             if isinstance(program, ValueError):
@@ -81,7 +91,7 @@ class Assertions:
         return [(rule, _compile(rule.expression)) for rule in self.rules]
 
     @cached_property
-    def _new_context(self) -> Callable[[dict[str, Any]], cel.Context]:
+    def _new_context(self) -> type[cel.Context]:
         import cel
 
         return cel.Context
@@ -91,9 +101,26 @@ def _compile(expression: str) -> cel.Program | ValueError:
     import cel
 
     try:
-        return cel.compile(expression)
+        cel.compile(expression)  # as written, so that an error quotes the author's text
+        return cel.compile(_LITERAL_OR_MATCHES.sub(lambda found: found[1] or "cachedMatches", expression))
     except ValueError as error:
         return error
+
+
+def _matches(text: object, pattern: object) -> bool:
+    """Stands in for CEL's `matches`, which spends 100 µs compiling its pattern at every call."""
+    if not (isinstance(text, str) and isinstance(pattern, str)):
+        raise TypeError("matches takes two strings")
+    return _matcher(pattern)(text)
+
+
+@lru_cache(maxsize=256)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    import jsonschema_rs
+
+    # The same linear-time engine as CEL's. Python's own can take quadratic time, or worse.
+    options = jsonschema_rs.RegexOptions(syntax="engine")
+    return jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=options).is_valid
 
 
 def _undecided(rule: Rule, cause: str) -> Rule:

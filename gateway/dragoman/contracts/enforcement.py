@@ -53,6 +53,14 @@ class Contracts:
         """Whether the agent's output must be kept from its caller until it has passed."""
         return bool(agent.output) and agent.mode == "production"
 
+    def profile_for(self, agent: AgentSettings, asked_name: str) -> Profile:
+        """The stricter of the agent's profile and the one that a caller asks for."""
+        configured = self.registry.profiles[agent.profile or DEFAULT_PROFILE]
+        asked = self.registry.profiles.get(asked_name)
+        if asked and not asked.unmeasured and asked.least_compliance >= configured.least_compliance:
+            return asked
+        return configured
+
     def check_input(
         self, agent: AgentSettings, declaration: ir.Declaration, parts: Sequence[ir.Part]
     ) -> Verdict | None:
@@ -64,7 +72,7 @@ class Contracts:
         stypes = list({declared.plain_stype(name): None for name in names if name})
         if len(stypes) > _MOST_STYPES:
             return Verdict(None, refusal("invalid_request", f"A message may declare {_MOST_STYPES} STypes at most."))
-        profile = self._stricter_profile(agent, asked_profile)
+        profile = self.profile_for(agent, asked_profile)
         findings = []
         if declared_hash and (error := declared.hash_mismatch(declared_hash, parts)):
             findings.append(_unmeasured("", error))
@@ -82,10 +90,8 @@ class Contracts:
         """Checks a completed task's output, and adds to the report on its input."""
         if not agent.output:
             return None
-        profile = self._stricter_profile(agent, report_so_far.profile if report_so_far else "")
+        profile = self.profile_for(agent, report_so_far.profile if report_so_far else "")
         finding = self._find("output", declared.plain_stype(agent.output), profile, parts)
-        if failure := finding.measurement.failure:
-            failure.origin, failure.maybe_delivered = ir.ORIGIN_AGENT, True
         report, error = _verdict(agent, "output", profile, [finding])
         if report and report_so_far and report_so_far.checks:
             meets_profile = report.meets_profile and report_so_far.meets_profile
@@ -93,18 +99,17 @@ class Contracts:
             report = ir.QomReport(meets_profile=meets_profile, profile=profile.name, checks=checks)
         return Verdict(report, error)
 
+    def check_reply(self, agent: AgentSettings, stype: str, parts: Sequence[ir.Part]) -> GatewayError | None:
+        """How a reply breaks the SType that its agent gave it, if the registry has that SType."""
+        if (known := self.registry.stypes.get(declared.plain_stype(stype))) is None:
+            return None
+        return measure("output", known, self.profile_for(agent, ""), parts).failure
+
     def _find(self, subject: str, name: str, profile: Profile, parts: Sequence[ir.Part]) -> _Finding:
         if stype := self.registry.stypes.get(name):
             return _Finding(name, measure(subject, stype, profile, parts))
         error = declared.unknown_stype(self.registry, name)
         return _unmeasured(error.details["stype"], error)
-
-    def _stricter_profile(self, agent: AgentSettings, asked_name: str) -> Profile:
-        configured = self.registry.profiles[agent.profile or DEFAULT_PROFILE]
-        asked = self.registry.profiles.get(asked_name)
-        if asked and not asked.unmeasured and asked.least_compliance >= configured.least_compliance:
-            return asked
-        return configured
 
     def _check_settings(self, key: str, agent: AgentSettings) -> None:
         for setting, name in (("input", agent.input), ("output", agent.output)):

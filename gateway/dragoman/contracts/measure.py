@@ -9,7 +9,7 @@ from dragoman.contracts.assertions import Compliance
 from dragoman.contracts.profiles import INSTRUCTION_COMPLIANCE, Profile
 from dragoman.contracts.reading import UnreadableError, read_payload, syntax_error
 from dragoman.contracts.registry import SType
-from dragoman.errors import GatewayError, refusal
+from dragoman.errors import GatewayError, agent_fault, refusal
 from dragoman.v1 import ir_pb2 as ir
 
 _MOST_VIOLATIONS = 20
@@ -73,7 +73,7 @@ def _schema_failure(subject: str, stype: SType, violations: list[dict[str, str]]
     first = violations[0]
     where = f" at {first['path']}" if first["path"] else ""
     message = f"The {subject} does not fit {stype.id}{where}: {first['message']}{_and_more(violations)}."
-    return refusal("E-SCHEMA-FIDELITY", message, subject=subject, stype=stype.id, validation_errors=violations)
+    return _failure(subject, "E-SCHEMA-FIDELITY", message, stype=stype.id, validation_errors=violations)
 
 
 def _breach(subject: str, stype: SType, profile: Profile, compliance: Compliance) -> GatewayError | None:
@@ -84,10 +84,10 @@ def _breach(subject: str, stype: SType, profile: Profile, compliance: Compliance
         return None
     first = min(at_fault, key=lambda rule: rule.severity != "error")
     reason = (first.message or first.expression).removesuffix(".")
-    return refusal(
+    return _failure(
+        subject,
         "E-QOM-BREACH",
         f'The {subject} breaks the assertion "{first.id}" of {stype.id}: {reason}{_and_more(at_fault)}.',
-        subject=subject,
         stype=stype.id,
         metric=INSTRUCTION_COMPLIANCE,
         expected=profile.least_compliance if below_profile else 1.0,
@@ -95,6 +95,12 @@ def _breach(subject: str, stype: SType, profile: Profile, compliance: Compliance
         profile=profile.name,
         assertions=msgspec.to_builtins(compliance.broken),
     )
+
+
+def _failure(subject: str, code: str, message: str, **details: Any) -> GatewayError:
+    if subject == "output":
+        return agent_fault(code, message, subject=subject, **details)
+    return refusal(code, message, subject=subject, **details)
 
 
 def _and_more(problems: Sequence[object]) -> str:

@@ -100,12 +100,13 @@ def _read_stypes(root: Path) -> dict[str, SType]:
 
     stypes = {}
     for stype, path in paths.items():
-        with _blaming(path, jsonschema_rs.ReferencingError):
+        with _blaming(path):
             schema = schemas[URN_PREFIX + stype]
             # The mask keeps a payload's values out of errors, so out of logs, and held-back output from its caller.
             validator = jsonschema_rs.validator_for(schema, validate_formats=True, retriever=retrieve, mask="the value")
-            bundled = msgspec.json.encode(jsonschema_rs.bundle(schema, retriever=retrieve))
-        stypes[stype] = SType(stype, path.parent, validator, bundled, _read_assertions(path.parent, stype))
+            bundled = jsonschema_rs.bundle(schema, retriever=retrieve)
+        standalone = msgspec.json.encode(schema if bundled == schema else bundled)  # bundling loses the author's order
+        stypes[stype] = SType(stype, path.parent, validator, standalone, _read_assertions(path.parent, stype))
     return stypes
 
 
@@ -125,7 +126,7 @@ def _schema_paths(root: Path) -> dict[str, Path]:
 def _read_schema(path: Path, stype: str) -> dict[str, Any]:
     import jsonschema_rs
 
-    with _blaming(path, jsonschema_rs.ReferencingError):
+    with _blaming(path):
         schema = _read_json(path)
         if not isinstance(schema, dict):
             raise ValueError("a schema must be a JSON object")
@@ -159,13 +160,15 @@ def _refuse_constant(name: str) -> Never:
 
 
 @contextmanager
-def _blaming(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
+def _blaming(path: Path) -> Iterator[None]:
+    from jsonschema_rs import ReferencingError
+
     try:
         yield
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from error
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from error
-    except (ValueError, RecursionError, *other_errors) as error:
+    except (ValueError, RecursionError, ReferencingError) as error:
         where = "".join(f"/{step}" for step in getattr(error, "instance_path", ()))
         raise ConfigError(f"{path}: {where + ': ' if where else ''}{getattr(error, 'message', error)}") from error
