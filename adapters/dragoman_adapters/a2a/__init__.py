@@ -1,0 +1,3 @@
+from dragoman.adapter import Adapter
+
+adapter = Adapter()
