@@ -150,6 +150,12 @@ def test_older_security_schemes_take_the_newer_form():
     assert json.loads(info.security_requirements) == [{"schemes": {"id": {"list": ["read"]}}}]
 
 
+def test_a_token_endpoint_at_the_agents_own_address_is_not_shown():
+    flows = {"clientCredentials": {"tokenUrl": "http://billing.corp:81/token", "scopes": {}}}
+    info = info_of(securitySchemes={"id": {"type": "oauth2", "flows": flows}})
+    assert json.loads(info.security_schemes) == {"id": {"httpAuthSecurityScheme": {"scheme": "bearer"}}}
+
+
 def test_a_gateways_own_extensions_are_read_back():
     contract = {"input": "org.example.A.v1", "profile": "qom-basic", "schemas": {"input": '{"type":"object"}'}}
     extensions = [{"uri": MANIFEST_URI, "params": {"metadata": '{"n":1}'}}, {"uri": CONTRACT_URI, "params": contract}]

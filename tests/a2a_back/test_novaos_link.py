@@ -102,6 +102,11 @@ async def test_identity_and_routing_keys_are_refused_by_name(back, novaos_peer, 
     assert novaos_peer.deliveries(marker) == 0
 
 
+@pytest.mark.parametrize("media_type", ["text/plain", "application/json"])
+async def test_text_that_came_as_bytes_is_no_file(back, media_type):
+    assert (await run(back, message(ir.Part(raw='"ü"'.encode(), media_type=media_type)))).text == '"ü"'
+
+
 @pytest.mark.parametrize("modes", [["*/*"], ["text/*"], ["image/png", "Text/Plain; charset=utf-8"]])
 async def test_output_modes_are_matched_as_media_types(back, modes):
     assert (await run(back, "say hi", accepted_output_modes=modes)).text == "hi"

@@ -7,7 +7,7 @@ import pytest
 from dragoman.adapter import RemoteTask
 from dragoman.errors import GatewayError
 from dragoman.v1 import ir_pb2 as ir
-from tests.a2a_back.support import Heard, delivery, message, run
+from tests.a2a_back.support import CARD_PATH, Heard, card, delivery, message, run
 from tests.harness import eventually
 
 BINDINGS = {"JSONRPC": "", "HTTP+JSON": "-rest", "GRPC": "-grpc"}
@@ -105,6 +105,19 @@ async def test_an_unknown_task(back):
         with pytest.raises(GatewayError) as raised:
             await call
         assert raised.value.code == "run_not_found"
+
+
+async def test_an_extended_card_that_is_not_there(back):
+    with pytest.raises(GatewayError) as raised:
+        await back.extended_info("lab", {})
+    assert raised.value.code == "extended_card_not_configured"
+
+
+async def test_a_card_in_protobuf_form(reach, a2a03_peer, mock):
+    port = a2a03_peer.grpc.rpartition(":")[2]
+    mock.pages[CARD_PATH] = card(f"0.0.0.0:{port}", "GRPC", "0.3", supportsAuthenticatedExtendedCard=True)
+    info = await (await reach(mock.url)).extended_info("mock", {})
+    assert (info.name, info.skills[0].id, info.protocol) == ("lab", "lab", "A2A 0.3 over GRPC")
 
 
 async def test_headers_reach_the_agent(back, version):

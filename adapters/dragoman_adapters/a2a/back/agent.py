@@ -66,8 +66,9 @@ class A2aBack(Back):
 
     async def extended_info(self, agent: str, headers: Headers) -> ir.AgentInfo:
         found = await self._ready(headers)
-        own_urls = [self._endpoint.url, *(interface.url for interface in found.card.interfaces)]
-        card = json.from_agent(read_card, await found.link.extended_card(headers), *own_urls)
+        if not found.card.info.has_extended_info:
+            return await super().extended_info(agent, headers)
+        card = json.from_agent(read_card, await found.link.extended_card(headers), self._endpoint.url)
         return self._described(card.info)
 
     async def survey(self, headers: Headers) -> list[Interface]:

@@ -1,7 +1,7 @@
 """Reads an agent card of either generation, without I/O."""
 
 import ipaddress
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -75,7 +75,7 @@ class _Skill(_Described):
 
 
 class _Card(_Described):
-    version: str | float | None = None
+    version: str | int | float | None = None
     supported_interfaces: list[_Interface] | None = None
     url: str | None = None
     preferred_transport: str | None = None
@@ -129,7 +129,7 @@ def read_card(text: bytes, *own_urls: str) -> Card:
         input_modes=card.default_input_modes,
         output_modes=card.default_output_modes,
         skills=[_skill(skill) for skill in card.skills or () if skill.id or skill.name],
-        security_schemes=read_schemes(card.security_schemes),
+        security_schemes=read_schemes(card.security_schemes, _private_origins(own_urls, interfaces)),
         security_requirements=read_requirements(card.security_requirements or card.security),
         has_extended_info=bool(capabilities.extended_agent_card or card.supports_authenticated_extended_card),
     )
@@ -176,6 +176,11 @@ def _link_filter(own_urls: list[str]) -> Callable[[str | None], str]:
         return "" if "//" not in url or host in own_hosts or _is_internal(host) else url
 
     return public
+
+
+def _private_origins(own_urls: Iterable[str], interfaces: list[Advertised]) -> tuple[str, ...]:
+    urls = [*own_urls, *(interface.url for interface in interfaces if _is_internal(host_of(interface.url)))]
+    return tuple("/".join(url.lower().split("/")[:3]) + "/" for url in urls if "://" in url)
 
 
 def _is_internal(host: str) -> bool:

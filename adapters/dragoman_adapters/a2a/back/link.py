@@ -26,7 +26,9 @@ class Link:
     async def send(self, delivery: Delivery) -> Events:
         request, headers = delivery.request, delivery.headers
         if request.extensions:
-            headers = {**headers, self._extension_header: ", ".join(request.extensions)}
+            if not (listed := ", ".join(request.extensions)).isprintable():
+                raise refusal("invalid_request", "An extension's URI has a control character.", field="extensions")
+            headers = {**headers, self._extension_header: listed}
         lacks_skill = self._lacks(request.skill)
         while True:
             streams, heard = self._streams, False

@@ -48,9 +48,8 @@ def reshape(
     request.metadata = json.encode({**json.members(given.metadata), CONTEXT_KEY: context})
     request.accepted_output_modes[:] = _exact_modes(given, info)
     for part in request.messages[0].parts:
-        if part.HasField("data"):
-            # Skills read text alone, and NovaOS joins it all.
-            part.text = part.data.decode() if is_content(part) else ""
+        if part.HasField("data") and is_content(part):
+            part.text = part.data.decode()
             part.media_type = part.media_type or "application/json"
         elif (text := _text_of_file(part)) is not None:
             part.text = text
@@ -85,8 +84,9 @@ def _refuse_files(messages: Iterable[ir.Message]) -> None:
 
 
 def _text_of_file(part: ir.Part) -> str | None:
-    """Unnamed JSON that came as bytes is JSON input like any other."""
-    if part.HasField("raw") and not part.filename and is_json_type(part.media_type):
+    """Unnamed text or JSON that came as bytes is input like any other."""
+    readable = part.media_type.lower().startswith("text/") or is_json_type(part.media_type)
+    if readable and part.HasField("raw") and not part.filename:
         try:
             return part.raw.decode("utf-8-sig")
         except UnicodeDecodeError:

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 import msgspec
 
+from dragoman.lifecycle import RUNNING
 from dragoman.payload import is_content, metadata_text
 from dragoman.v1 import ir_pb2 as ir
 
@@ -31,6 +32,7 @@ class Output:
     def once(self, batch: list[ir.Event]) -> list[ir.Event]:
         events = []
         for event in batch:
+            _name_types(event.artifact.artifact, event.status.status.message)
             held, self._held = self._held, None
             if event.HasField("status"):
                 events += self._status(event, held)
@@ -38,6 +40,9 @@ class Output:
             if held:
                 events.append(held)
             if event.HasField("task"):
+                result = next(filter(self._is_result, event.task.artifacts), None)
+                if result is not None and event.task.status.state in RUNNING:
+                    self._held = _update(result, last_chunk=True)
                 self.snapshot(event.task)
                 self._has_draft = any(artifact.artifact_id == _RESULT_ID for artifact in event.task.artifacts)
             elif event.artifact.last_chunk and not event.artifact.append and self._is_result(event.artifact.artifact):
@@ -48,6 +53,7 @@ class Output:
         return events
 
     def snapshot(self, task: ir.Task) -> ir.Task:
+        _name_types(*task.artifacts, task.status.message)
         result = next(filter(self._is_result, task.artifacts), None)
         if result is None:
             task.artifacts.extend(_lone_metadata(task.status))
@@ -59,6 +65,7 @@ class Output:
         status = event.status.status
         if held is None:
             return [*(_update(artifact, last_chunk=True) for artifact in _lone_metadata(status)), event]
+        _name_types(held.artifact.artifact)
         if held.artifact.artifact.parts != status.message.parts or _keeps_result(status, held.artifact.artifact):
             return [held, event]
         event.extensions.extend(held.extensions)
@@ -67,6 +74,14 @@ class Output:
     def _is_result(self, artifact: ir.Artifact) -> bool:
         named_after_skill = artifact.name in self._skills if self._skills else bool(artifact.name)
         return artifact.artifact_id == _RESULT_ID and named_after_skill
+
+
+def _name_types(*holders: ir.Artifact | ir.Message) -> None:
+    """NovaOS puts a data part's type in its metadata. Callers tell skill metadata from output by the media type."""
+    for holder in holders:
+        for part in holder.parts:
+            if part.metadata and part.data and not part.media_type:
+                part.media_type = metadata_text(part, _TYPE_KEY)
 
 
 def _keeps_result(status: ir.Status, result: ir.Artifact) -> bool:

@@ -13,14 +13,29 @@ _WRAPPERS = {
     "openidconnect": "openIdConnectSecurityScheme",
     "mutualtls": "mtlsSecurityScheme",
 }
+_BEARER = {"httpAuthSecurityScheme": {"scheme": "bearer"}}
 
 
-def read_schemes(schemes: dict[str, Object] | None) -> bytes:
-    return json.encode({name: _scheme(scheme) for name, scheme in schemes.items()}) if schemes else b""
+def read_schemes(schemes: dict[str, Object] | None, private_origins: tuple[str, ...]) -> bytes:
+    """A scheme that fetches its tokens from the agent's own address is shown as what it comes to: a bearer token."""
+    shown = {
+        name: _BEARER if _points_at(scheme, private_origins) else _scheme(scheme)
+        for name, scheme in (schemes or {}).items()
+    }
+    return json.encode(shown) if shown else b""
 
 
 def read_requirements(requirements: list[Object] | None) -> bytes:
     return json.encode([_requirement(each) for each in requirements]) if requirements else b""
+
+
+def _points_at(fields: Object, origins: tuple[str, ...]) -> bool:
+    return any(
+        _points_at(value, origins)
+        if isinstance(value, dict)
+        else key.endswith("Url") and f"{value}/".lower().startswith(origins)
+        for key, value in fields.items()
+    )
 
 
 def _scheme(scheme: Object) -> Object:
