@@ -1,0 +1,1 @@
+"""Who may come in, how often, and with what credentials the gateway goes on to an agent."""
