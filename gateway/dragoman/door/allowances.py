@@ -56,7 +56,8 @@ class Allowances:
     def _ready(self, account: Account, rate: float) -> _Bucket:
         """The account's bucket, if it holds a token."""
         now, burst = time.monotonic(), account.allowance.burst or max(1, rate)
-        bucket = self._buckets[account.name] = self._buckets.pop(account.name, None) or _Bucket(burst, now)
+        bucket = self._buckets.setdefault(account.name, _Bucket(burst, now))
+        self._buckets.move_to_end(account.name)
         if len(self._buckets) > _MAX_BUCKETS:
             self._buckets.popitem(last=False)
         bucket.tokens, bucket.filled_at = min(burst, bucket.tokens + (now - bucket.filled_at) * rate), now

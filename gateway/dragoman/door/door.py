@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Door:
-    """One for each configuration. Making one raises ConfigError for what is unusable, and leaves `previous` as it is."""
+    """One for each configuration. Making one raises ConfigError for what is unusable, and harms no `previous`."""
 
     def __init__(self, gateway: Gateway, settings: Settings, previous: Door | None = None) -> None:
         self._gateway = gateway
