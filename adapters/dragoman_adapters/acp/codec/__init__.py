@@ -1,0 +1,1 @@
+"""ACP's JSON to and from the IR, without I/O."""
