@@ -83,12 +83,12 @@ _KEPT_ON_JSONRPC = frozenset({401, 403, 413, 429})
 # ---- Towards callers ----
 
 
-def name(error: GatewayError, cancelling: bool = False) -> Named:
+def name(error: GatewayError) -> Named:
     """What A2A calls the error."""
     stated = _BY_REASON.get(str(error.details.get("a2a_reason")))
     if stated is not None and stated.code == error.code:
         return stated
-    if error.code == "run_not_active" and not cancelling:
+    if error.code == "run_not_active":
         return _BY_REASON["UNSUPPORTED_OPERATION"]
     if (row := _BY_CODE.get(error.code)) and error.code != "upstream_error":
         return row

@@ -70,7 +70,6 @@ _V03 = dict(
 )
 
 ROUTES = {"1.0": _V1, "0.3": _V03}
-STREAMING = frozenset({Operation.STREAM, Operation.SUBSCRIBE})
 EXTENSION_HEADERS = {"1.0": "A2A-Extensions", "0.3": "X-A2A-Extensions"}
 
 
