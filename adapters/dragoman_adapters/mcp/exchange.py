@@ -31,7 +31,7 @@ class Exchange:
     gateway: Gateway
     request: web.Request
     call: Call
-    id: Raw = jsonrpc.NO_ID
+    id: Raw
     stateless: bool = False
 
     def document(self, result: dict[str, Any]) -> bytes:
@@ -89,7 +89,8 @@ class ToolCall:
         self._flights.add(flight)
         try:
             watch = await gateway.engine.send(call, request)
-            self._flights.started(flight, watch.task_id)
+            assert call.task is not None
+            self._flights.started(flight, call.task.id)
             if token and reports:
                 batches = self._with_progress(watch, Reporter(token, watch.opening, to_gateway=detached))
             elif task := await self._wait_a_while(watch):

@@ -40,7 +40,7 @@ class Front:
             )
 
     def _render_error(self, request: web.Request, call: Call, error: GatewayError) -> web.StreamResponse:
-        return Exchange(self._gateway, request, call).refuse(error)
+        return Exchange(self._gateway, request, call, jsonrpc.NO_ID).refuse(error)
 
     async def _only_post(self, request: web.Request, call: Call) -> web.StreamResponse:
         raise refusal("method_not_allowed", "This MCP endpoint takes only POST: it keeps no session and no stream.")
