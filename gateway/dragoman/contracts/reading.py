@@ -78,8 +78,8 @@ def _refuse_rivals(parts: Sequence[ir.Part], pieces: list[Piece], payload: Any) 
     for part in parts:
         if (part.raw or part.url) and (is_json_type(part.media_type) or _DOCUMENT.match(part.raw)):
             raise UnreadableError("a JSON file would go unchecked; send the payload as the only JSON, not as a file")
-    if documents:
-        text = "".join(content for kind, content in pieces if kind == "text").encode()
+    texts = [content.encode() for kind, content in pieces if documents and kind == "text"]
+    for text in {*texts, b"".join(texts)}:
         if _DOCUMENT.match(text) and not _repeats(text, payload):
             raise UnreadableError("the text beside the JSON part is other JSON, which would go unchecked")
 

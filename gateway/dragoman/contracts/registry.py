@@ -79,7 +79,7 @@ def read_registry(root: Path) -> Registry:
         lack = "has no stypes/ folder" if root.is_dir() else "is not a folder"
         raise ConfigError(f"registry: {root} {lack}; a registry holds stypes/NAMESPACE/DOMAIN/NAME/v1/schema.json")
     registry = Registry(_read_stypes(root / "stypes"))
-    for path in _visible_files(root / "profiles", "*.json"):
+    for path in visible_files(root / "profiles", "*.json"):
         with _blaming(path):
             file = msgspec.convert(_read_json(path), _ProfileFile)
         name = file.name or path.stem
@@ -112,7 +112,7 @@ def _read_stypes(root: Path) -> dict[str, SType]:
 
 def _schema_paths(root: Path) -> dict[str, Path]:
     paths: dict[str, Path] = {}
-    for path in _visible_files(root, "**/schema.json"):
+    for path in visible_files(root, "**/schema.json"):
         if path.parent.name in ("examples", "negative"):
             continue
         stype = ".".join(path.parent.relative_to(root).parts)
@@ -144,7 +144,7 @@ def _read_assertions(folder: Path, stype: str) -> Assertions | None:
     return Assertions(stype, file) if file.assertions else None
 
 
-def _visible_files(root: Path, pattern: str) -> list[Path]:
+def visible_files(root: Path, pattern: str) -> list[Path]:
     """Leaves out what editors, macOS and Kubernetes put beside the real files."""
     return sorted(
         path for path in root.glob(pattern) if not any(part.startswith(".") for part in path.relative_to(root).parts)

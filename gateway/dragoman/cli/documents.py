@@ -1,0 +1,45 @@
+"""The payload that a command line names: a file, standard input, or JSON typed in place."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import msgspec
+
+from dragoman.v1 import ir_pb2 as ir
+
+
+class CannotRun(click.ClickException):
+    exit_code = 2  # 1 is kept for a payload that was read, and failed
+
+
+class Document(NamedTuple):
+    name: str
+    part: ir.Part
+
+
+def read_document(source: str, as_text: bool = False) -> Document:
+    name = "standard input" if source == "-" else source
+    try:
+        if source.lstrip().startswith(("{", "[", '"')) and not os.path.exists(source):
+            name, text = "the argument", source
+        else:
+            content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+            text = content.decode(json.detect_encoding(content))
+        if as_text:
+            return Document(name, ir.Part(text=text))
+        json.loads(text)  # its errors give a line and a column
+        msgspec.json.decode(text)  # and this one refuses NaN and the like, as the gateway does
+        return Document(name, ir.Part(data=text.encode()))
+    except json.JSONDecodeError as error:
+        cause = f"{name}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. For plain text, add --text."
+    except UnicodeError as error:
+        cause = f"{name}: not UTF-8 text ({error}). Save it as UTF-8."
+    except (ValueError, RecursionError) as error:
+        cause = f"{name}: JSON that MPL does not read: {error}"
+    except OSError as error:
+        cause = f"{name}: {error.strerror}"
+    raise CannotRun(cause)
