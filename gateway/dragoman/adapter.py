@@ -16,6 +16,7 @@ from dragoman.v1 import ir_pb2 as ir
 if TYPE_CHECKING:
     import grpc
 
+    from dragoman.contracts import Contracts
     from dragoman.door.site import Site
     from dragoman.gateway import Gateway
 
@@ -32,6 +33,7 @@ class Endpoint:
     card: str | None
     settings: AgentSettings
     limits: Limits
+    contracts: Contracts | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)
@@ -46,6 +48,7 @@ class Delivery:
     headers: Headers  # credentials, trace context and stamps
     front: str
     earlier_turns: Callable[[], Awaitable[list[ir.Message]]]  # reads the thread from the store
+    owner: str = ""  # whose task it is; state at the agent must not be shared between owners
 
 
 @dataclass(slots=True)
@@ -56,6 +59,7 @@ class RemoteTask:
     task_id: str
     context_id: str
     headers: Headers
+    skill: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +79,8 @@ class Back(ABC):
     It raises only `GatewayError`, with `maybe_delivered=False` only when the agent certainly did not act,
     and never sends a message twice. The engine does the rest: polling, rejoining, time limits and storage.
     """
+
+    has_a_past = False  # callers may have used the endpoint directly: see `find_task` and `find_thread`
 
     @abstractmethod
     async def discover(self, headers: Headers) -> list[ir.AgentInfo]:

@@ -44,3 +44,25 @@ def turn_messages(task: ir.Task) -> list[ir.Message]:
     if not task.artifacts and task.status.HasField("message"):
         messages.append(task.status.message)
     return messages
+
+
+def thread_messages(tasks: Iterable[ir.Task]) -> list[ir.Message]:
+    """A thread's history. Turns that a caller sent again at the head of its input stand once."""
+    history: list[ir.Message] = []
+    for task in tasks:
+        if task.HasField("prelude"):
+            history = list(task.prelude.messages)
+        new = turn_messages(task)[len(task.prelude.messages) :]
+        history += new[overlap(history, new[: max(task.input_count - 1, 0)]) :]
+    return history
+
+
+def overlap(earlier: Sequence[ir.Message], later: Sequence[ir.Message]) -> int:
+    """How many messages at the head of `later` repeat the end of `earlier`."""
+    most = min(len(earlier), len(later))
+    old, new = ([(m.role, text_of(m)) for m in messages] for messages in (earlier[len(earlier) - most :], later[:most]))
+    return next((size for size in range(most, 0, -1) if old[-size] == new[0] and old[-size:] == new[:size]), 0)
+
+
+def text_of(message: ir.Message) -> str:
+    return "".join(part.text for part in message.parts)

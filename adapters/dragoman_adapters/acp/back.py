@@ -36,6 +36,8 @@ _STEERING = {404: "run_not_found", 403: "run_not_active"}
 
 
 class AcpBack(Back):
+    has_a_past = True
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._base = endpoint.url.rstrip("/")
         self._limit = endpoint.limits.body_bytes

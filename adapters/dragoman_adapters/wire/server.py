@@ -29,6 +29,7 @@ async def stream(
     batches: AsyncIterator[list[bytes]],
     abort: Callable[[GatewayError], bytes],
     headers: Mapping[str, str] | None = None,
+    abort_event: bytes = b"",
 ) -> web.StreamResponse:
     """Sends JSON documents as server-sent events. An empty batch is a keep-alive; an error ends with `abort`'s."""
     response = web.StreamResponse(headers={**call.stamps(), **_STREAM_HEADERS, **(headers or {})})
@@ -45,7 +46,8 @@ async def stream(
         except (ConnectionError, TimeoutError):
             raise
         except Exception as error:
-            await write(sse.frames([abort(gateway.fail(call, error))]))
+            name = b"event: %b\n" % abort_event if abort_event else b""
+            await write(name + sse.frames([abort(gateway.fail(call, error))]))
     except (ConnectionError, TimeoutError):  # the caller left or stopped reading; its task goes on
         if request.transport:
             request.transport.abort()

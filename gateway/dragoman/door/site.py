@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from dragoman.call import Call
+from dragoman.door.cors import serve_cors
 from dragoman.errors import GatewayError, refusal
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Site:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self.app = web.Application()
+        serve_cors(gateway, self.app)
 
     def add(
         self,

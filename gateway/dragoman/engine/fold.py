@@ -47,8 +47,9 @@ class Fold:
 
     def _apply_status(self, update: ir.StatusUpdate) -> None:
         task = self.task
-        if update.answer_returned:
-            del task.history[-2 if update.status.HasField("message") else -1 :]  # the question, and its answer
+        if update.returned_answers:
+            # The question is the status again, so it leaves the history too.
+            del task.history[-update.returned_answers - update.status.HasField("message") :]
         else:
             if task.status.HasField("message"):
                 task.history.append(task.status.message)

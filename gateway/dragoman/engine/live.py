@@ -30,6 +30,7 @@ class LiveTask:
         "fold",
         "front",
         "log",
+        "order",
         "owner",
         "route",
         "saved_count",
@@ -47,6 +48,7 @@ class LiveTask:
         self.owner = owner
         self.front = front
         self.caller = caller
+        self.order = fold.task.created_at  # its place in its thread
         self.size = 0  # of the events after the first
         self.saved_count = 0  # how much of the log the store has been given
         self.saved_state: ir.State.ValueType | None = None
@@ -58,6 +60,7 @@ class LiveTask:
     def restore(cls, stored: StoredTask) -> Self:
         row, log = stored
         live = cls(replay(log), log, Route.FromString(row.route), row.owner, row.front, row.caller)
+        live.order = row.created_at
         live.size = sum(map(len, log)) - len(log[0])
         live.saved_count, live.saved_state = len(log), row.state
         return live
@@ -99,7 +102,7 @@ class LiveTask:
             task.context_id,
             self.front,
             self.caller,
-            task.created_at,
+            self.order,
             status.state,
             status.time,
             self.saved_count + len(events),

@@ -58,12 +58,16 @@ class Reconciler:
                 case None:
                     continue
             self.heard = True
-            if self._live.size + self._withheld_size > self._limit:
+            if self.size > self._limit:
                 message = f"The task's output is over {self._limit} bytes (limits.task_output_bytes)."
                 raise agent_fault("payload_too_large", message)
             if ending is not None:
                 return ending
         return None
+
+    @property
+    def size(self) -> int:
+        return self._live.size + self._withheld_size
 
     def _learn_ids(self, task_id: str, context_id: str) -> None:
         route = self._live.route
@@ -78,7 +82,9 @@ class Reconciler:
             if not update.artifact.artifact_id:
                 last = next(reversed(known), None) if update.append else None
                 update.artifact.artifact_id = last or f"artifact-{len(known)}"
-            update.append = update.append and update.artifact.artifact_id in known  # clients refuse an append to nothing
+            update.append = (
+                update.append and update.artifact.artifact_id in known
+            )  # clients refuse an append to nothing
         if self.withholds:
             self._withheld_size += event.ByteSize()
             self.output.apply(event)
@@ -87,11 +93,12 @@ class Reconciler:
 
     def _status(self, update: ir.StatusUpdate) -> ir.StatusUpdate | None:
         live, status = self._live, update.status
-        self.stale_pause = None
+        self.stale_pause, update.returned_answers = None, 0
         if status.HasField("message"):
             self._adopt(status.message)
         if status.state in SETTLED:
             return update
+        live.route.ClearField("pause")
         if status.state not in NEXT[live.state]:
             status.state = ir.STATE_WORKING
         if status.state != live.state or status.HasField("message") or update.metadata:

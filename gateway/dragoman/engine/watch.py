@@ -44,6 +44,10 @@ class Watch:
         return self._live.task_at(self._position)
 
     @property
+    def task_id(self) -> str:
+        return self._live.task.id
+
+    @property
     def bare_reply(self) -> bool:
         return self._live.task.outcome.bare_reply
 

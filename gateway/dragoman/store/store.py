@@ -11,7 +11,7 @@ from dragoman.errors import ConfigError
 from dragoman.ids import now
 from dragoman.store.changes import TASK_COLUMNS, UNHELD, Change, Claim, TaskRow
 from dragoman.store.committer import LEASE_SECONDS, Committer, Saved
-from dragoman.store.database import Database, Statement, UnavailableError, marks
+from dragoman.store.database import Database, Row, Statement, UnavailableError, marks
 from dragoman.store.schema import migrate
 from dragoman.store.sqlite import Sqlite
 from dragoman.v1 import ir_pb2 as ir
@@ -94,8 +94,8 @@ class Store:
         condition, args = _matching(context_id=context_id, agent=agent, owner=owner)
         return await self.rows(f"{condition} ORDER BY created_at", *args)
 
-    async def page(self, owner: str, request: ir.ListTasksRequest, before: tuple[int, str], size: int) -> list[str]:
-        """The ids of an agent's tasks that match, newest status first, from a (time, id) position on."""
+    async def page(self, owner: str, request: ir.ListTasksRequest, before: tuple[int, str], size: int) -> Sequence[Row]:
+        """The (time, id) of an agent's tasks that match, newest status first, from such a position on."""
         selects, args = [], list[object]()
         # One short index scan for each state, so that the cost does not grow with the store.
         for state in [request.state or None] if request.state or request.context_id else _STATES:
@@ -107,8 +107,7 @@ class Store:
                 ) AS newest
             """)
             args += [*values, before[0], *before, size]
-        rows = await self.database.fetch(" UNION ALL ".join(selects) + " ORDER BY 1 DESC, 2 DESC LIMIT ?", *args, size)
-        return [task_id for _, task_id in rows]
+        return await self.database.fetch(" UNION ALL ".join(selects) + " ORDER BY 1 DESC, 2 DESC LIMIT ?", *args, size)
 
     async def count(self, owner: str, request: ir.ListTasksRequest) -> int:
         if request.context_id or request.updated_since:
@@ -132,12 +131,19 @@ class Store:
         """Running tasks that no gateway follows, though one could."""
         return await self.open_tasks(f"state < 3 AND awaits_caller = 0 AND {UNHELD}")
 
+    async def is_unheld(self, task_id: str) -> bool:
+        return bool(await self.open_tasks(f"id = ? AND {UNHELD}", task_id))
+
+    def let_go(self, task_id: str) -> None:
+        sql = "UPDATE tasks SET holder = NULL WHERE id = ? AND holder = ?"
+        self.write(Statement(sql, (task_id, self.committer.replica)))
+
     async def event_counts(self, task_ids: Iterable[str]) -> dict[str, int]:
-        counts, ids = {}, list(task_ids)
+        counts, ids = dict[str, int](), list(task_ids)
         for start in range(0, len(ids), 500):
             some = ids[start : start + 500]
             rows = await self.database.fetch(f"SELECT id, event_count FROM tasks WHERE id IN {marks(len(some))}", *some)
-            counts.update({task_id: count for task_id, count in rows})
+            counts.update((row[0], row[1]) for row in rows)
         return counts
 
     def set_cancel_requested(self, task_id: str, requested: bool) -> Saved:

@@ -465,11 +465,11 @@ class StatusUpdate(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
-    ANSWER_RETURNED_FIELD_NUMBER: _builtins.int
+    RETURNED_ANSWERS_FIELD_NUMBER: _builtins.int
     metadata: _builtins.bytes
     """JSON object; its keys are merged into the task's metadata"""
-    answer_returned: _builtins.bool
-    """the last answer never reached the agent, so the pause stands"""
+    returned_answers: _builtins.int
+    """this many last messages never reached the agent, so the pause stands"""
     @_builtins.property
     def status(self) -> Global___Status: ...
     @_builtins.property
@@ -480,11 +480,11 @@ class StatusUpdate(_message.Message):
         status: Global___Status | None = ...,
         metadata: _builtins.bytes = ...,
         outcome: Global___Outcome | None = ...,
-        answer_returned: _builtins.bool = ...,
+        returned_answers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_returned", b"answer_returned", "metadata", b"metadata", "outcome", b"outcome", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "outcome", b"outcome", "returned_answers", b"returned_answers", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

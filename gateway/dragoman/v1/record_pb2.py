@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from dragoman.v1 import ir_pb2 as dragoman_dot_v1_dot_ir__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64ragoman/v1/record.proto\x12\x0b\x64ragoman.v1\x1a\x14\x64ragoman/v1/ir.proto\"\xe9\x01\n\x05Route\x12\x10\n\x08instance\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x12\n\ncontext_id\x18\x03 \x01(\t\x12\x19\n\x11needs_credentials\x18\x04 \x01(\x08\x12\x13\n\x0bunconfirmed\x18\x05 \x01(\x08\x12\"\n\x05pause\x18\x06 \x01(\x0b\x32\x13.dragoman.v1.Status\x12\'\n\x08withheld\x18\x07 \x03(\x0b\x32\x15.dragoman.v1.Artifact\x12\x14\n\x0cthread_claim\x18\x08 \x01(\t\x12\x16\n\x0eworked_seconds\x18\t \x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x64ragoman/v1/record.proto\x12\x0b\x64ragoman.v1\x1a\x14\x64ragoman/v1/ir.proto\"\x91\x02\n\x05Route\x12\x10\n\x08instance\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x12\n\ncontext_id\x18\x03 \x01(\t\x12\x19\n\x11needs_credentials\x18\x04 \x01(\x08\x12\x13\n\x0bunconfirmed\x18\x05 \x01(\x08\x12\"\n\x05pause\x18\x06 \x01(\x0b\x32\x13.dragoman.v1.Status\x12\'\n\x08withheld\x18\x07 \x03(\x0b\x32\x15.dragoman.v1.Artifact\x12\x14\n\x0cthread_claim\x18\x08 \x01(\t\x12\x16\n\x0eworked_seconds\x18\t \x01(\x01\x12\x0e\n\x06\x63onfig\x18\n \x01(\x0c\x12\x16\n\x0eunacknowledged\x18\x0b \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,5 +33,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'dragoman.v1.record_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ROUTE']._serialized_start=64
-  _globals['_ROUTE']._serialized_end=297
+  _globals['_ROUTE']._serialized_end=337
 # @@protoc_insertion_point(module_scope)

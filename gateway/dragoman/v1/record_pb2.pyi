@@ -34,6 +34,8 @@ class Route(_message.Message):
     WITHHELD_FIELD_NUMBER: _builtins.int
     THREAD_CLAIM_FIELD_NUMBER: _builtins.int
     WORKED_SECONDS_FIELD_NUMBER: _builtins.int
+    CONFIG_FIELD_NUMBER: _builtins.int
+    UNACKNOWLEDGED_FIELD_NUMBER: _builtins.int
     instance: _builtins.str
     """the configured URL that took the task"""
     task_id: _builtins.str
@@ -47,6 +49,10 @@ class Route(_message.Message):
     """released when the task ends"""
     worked_seconds: _builtins.float
     """before its last pause"""
+    config: _builtins.bytes
+    """the opening request's, which answers repeat"""
+    unacknowledged: _builtins.bool
+    """it failed before its caller was told of it"""
     @_builtins.property
     def pause(self) -> _ir_pb2.Status:
         """the agent's last pause, to tell an old snapshot from a new question"""
@@ -67,10 +73,12 @@ class Route(_message.Message):
         withheld: _abc.Iterable[_ir_pb2.Artifact] | None = ...,
         thread_claim: _builtins.str = ...,
         worked_seconds: _builtins.float = ...,
+        config: _builtins.bytes = ...,
+        unacknowledged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pause", b"pause"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_id", b"context_id", "instance", b"instance", "needs_credentials", b"needs_credentials", "pause", b"pause", "task_id", b"task_id", "thread_claim", b"thread_claim", "unconfirmed", b"unconfirmed", "withheld", b"withheld", "worked_seconds", b"worked_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "context_id", b"context_id", "instance", b"instance", "needs_credentials", b"needs_credentials", "pause", b"pause", "task_id", b"task_id", "thread_claim", b"thread_claim", "unacknowledged", b"unacknowledged", "unconfirmed", b"unconfirmed", "withheld", b"withheld", "worked_seconds", b"worked_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""The agents behind the gateway: finding them, naming them and choosing among their instances."""

@@ -1,0 +1,99 @@
+"""The engine's periodic chores: time limits, recovery, and keeping up with other replicas."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from dragoman import incidents
+from dragoman.engine.live import LiveTask
+from dragoman.engine.outcome import ended_by
+from dragoman.errors import GatewayError, agent_fault, refusal
+from dragoman.ids import now
+from dragoman.lifecycle import ENDED, PAUSED
+from dragoman.store.changes import UNHELD
+from dragoman.v1 import ir_pb2 as ir
+
+if TYPE_CHECKING:
+    from dragoman.gateway import Gateway
+
+_COMMIT_SECONDS = 5
+
+
+async def enforce_limits(gateway: Gateway) -> None:
+    """Ends running tasks that are over time, and tells callers who wait on a failing store."""
+    moment = time.monotonic()
+    for driver in list(gateway.engine.drivers):
+        live, settings = driver.live, driver.settings
+        if waiting_since := driver.journal.waiting_since:
+            if moment - waiting_since > _COMMIT_SECONDS and driver.begun and live.trouble is None:
+                live.trouble = incidents.store_failure(maybe_delivered=True)
+                live.wake()
+        elif driver.interrupted:
+            continue
+        elif moment - driver.started_at + live.route.worked_seconds > settings.max_duration_seconds:
+            message = f"The task ran for over {settings.max_duration_seconds:g} s (max_duration_seconds)."
+            _time_out(gateway, live, message, "max_duration_exceeded", settings.max_duration_seconds)
+        elif moment - driver.uplink.heard_at > settings.silence_seconds:
+            message = f"The agent was silent for over {settings.silence_seconds:g} s (silence_seconds)."
+            _time_out(gateway, live, message, "step_duration_exceeded", settings.silence_seconds)
+
+
+def _time_out(gateway: Gateway, live: LiveTask, message: str, reason: str, seconds: float) -> None:
+    error = agent_fault("upstream_timeout", message, run_id=live.task.id, timeout_ms=round(seconds * 1000))
+    gateway.spawn(gateway.engine.cancels.stop(live, ended_by(incidents.report(error, "", live.task.agent), reason)))
+
+
+async def recover(gateway: Gateway) -> None:
+    """Follows the running tasks of gateways that have gone."""
+    if not gateway.ready:
+        return
+    for task_id in await gateway.store.orphans():
+        if live := await gateway.engine.load(task_id):
+            gateway.engine.take_over(live, None)
+
+
+async def expire(gateway: Gateway) -> None:
+    """Ends the tasks that have waited too long for their caller: for an answer, or for its credentials."""
+    engine, agents = gateway.engine, gateway.agents.agents
+    patience = {name: agent.settings.pause_seconds for name, agent in agents.items()}
+    for seconds in {*patience.values(), engine.settings_of("").pause_seconds}:
+        cutoff = now() - int(seconds * 1e6)
+        condition = f"state IN (1, 2, 3, 4) AND updated_at < ? AND (state >= 3 OR awaits_caller = 1) AND {UNHELD}"
+        for row in await gateway.store.rows(f"state < 5 AND {condition} LIMIT 1000", cutoff):
+            if engine.settings_of(row.agent).pause_seconds != seconds:
+                continue
+            live = await engine.load(row.id)
+            if live is not None and live.driver is None and live.task.status.time < cutoff:
+                gateway.spawn(engine.cancels.stop(live, _expired(live, seconds)))
+
+
+def _expired(live: LiveTask, seconds: float) -> ir.StatusUpdate:
+    if live.state in PAUSED:
+        error = refusal("request_timeout", f"The pause was not answered within {seconds:g} s (pause_seconds).")
+        return ended_by(error, "interaction_timeout", ir.STATE_CANCELED, fault=False)
+    message = f"The task could not be followed without its caller, who stayed away {seconds:g} s (pause_seconds)."
+    return ended_by(GatewayError("service_unavailable", message, ir.ORIGIN_GATEWAY, True), "run_recovery_reaped")
+
+
+async def act_on_stored_cancels(gateway: Gateway) -> None:
+    """A cancel may have been asked of another replica, or before a crash."""
+    engine, store = gateway.engine, gateway.store
+    if engine.drivers:
+        for task_id in await store.open_tasks(
+            "state < 3 AND cancel_requested = 1 AND holder = ?", store.committer.replica
+        ):
+            if (live := engine.tasks.get(task_id)) and live.driver:
+                engine.cancels.begin(live, live.driver.uplink.credentials)
+
+
+async def mirror(gateway: Gateway) -> None:
+    """Brings watchers here what other replicas have written."""
+    watched = {
+        task_id: live
+        for task_id, live in list(gateway.engine.tasks.items())
+        if live.watched and live.driver is None and live.state not in ENDED
+    }
+    for task_id, count in (await gateway.store.event_counts(watched)).items():
+        if count > len(watched[task_id].log):
+            await gateway.engine.load(task_id)
