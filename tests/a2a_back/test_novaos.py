@@ -1,11 +1,13 @@
 """A NovaOS agent, called by the unmodified ACP client through a gateway process."""
 
+import asyncio
 import json
 
 import pytest
 from acp_sdk.client import Client
 from acp_sdk.models import ACPError, Message, MessageAwaitResume, MessagePart
 
+from tests.a2a_back.support import frames, result, streamed
 from tests.harness import Peer, eventually
 
 CONFIG = """
@@ -108,14 +110,15 @@ async def test_the_session_becomes_history(client):
     assert history(run) == [("user", "meta one"), ("assistant", "one"), ("user", "say two"), ("assistant", "two")]
 
 
-async def test_a_transcript_sent_again_in_a_session_is_not_doubled(client):
+@pytest.mark.parametrize("resends", [True, False])
+async def test_a_transcript_sent_again_in_a_session_is_not_doubled(client, resends):
     transcript = []
     async with client.session() as session:
         for text in ("say one", "say two", "say three"):
             transcript.append(said(text))
             transcript += (await session.run_sync(transcript, agent="lab")).output
-        resent = await session.run_sync([*transcript, said("whoami")], agent="lab")
-    assert [text for _, text in history(resent)] == [str(message) for message in transcript]
+        run = await session.run_sync([*transcript * resends, said("whoami")], agent="lab")
+    assert [text for _, text in history(run)] == [str(message) for message in transcript]
 
 
 async def test_a_pause_is_awaiting_and_its_question_is_no_output(client):
@@ -129,6 +132,14 @@ async def test_a_pause_is_awaiting_and_its_question_is_no_output(client):
     assert history(done) == [("user", "ask"), ("assistant", "what is your answer?")]
 
 
+async def test_history_grows_with_each_pause(client):
+    paused = await client.run_sync([said("before"), said("ask")], agent="lab")
+    await client.run_resume_sync(answer("ask again"), run_id=paused.run_id)
+    done = await client.run_resume_sync(answer("whoami"), run_id=paused.run_id)
+    question = "what is your answer?"
+    assert [text for _, text in history(done)] == ["before", "ask", question, "ask again", question]
+
+
 async def test_config_reaches_the_skill_on_a_resume_too(client):
     config = {"skill": "lab", "depth": 2**63 + 1}
     first = await post_run(client, "skills", "whoami", config=config)
@@ -139,7 +150,7 @@ async def test_config_reaches_the_skill_on_a_resume_too(client):
 
 async def test_a_missing_skill_is_explained(client):
     run = await client.run_sync("hello", agent="skills")
-    assert (run.status, run.output, run.error.data["code"]) == ("failed", [], "skill_required")
+    assert (run.status, run.output, run.error.data.code) == ("failed", [], "skill_required")
     assert "lab, shout" in run.error.message
 
 
@@ -164,6 +175,23 @@ async def test_a_silent_run_is_started_async_and_cancelled(client, novaos_peer, 
 
     await eventually(cancelled)
     assert (novaos_peer.deliveries(marker), novaos_peer.cancels(marker)) == (1, 1)
+
+
+async def test_a_run_outlives_the_gateway(serve, novaos_peer, marker):
+    gateway = serve(f"lab={novaos_peer.url}")
+    async with Client(base_url=gateway.url) as client:
+        run = await client.run_async(f"hold {marker}", agent="lab")
+        await eventually(lambda: novaos_peer.deliveries(marker))
+    gateway.kill()
+    gateway.start()
+    async with Client(base_url=gateway.url) as client:
+
+        async def finished():
+            now = await client.run_status(run_id=run.run_id)
+            novaos_peer.release(marker)
+            return now.status.is_terminal and now
+
+        assert (texts(await eventually(finished)), novaos_peer.deliveries(marker)) == (["before after"], 1)
 
 
 async def test_the_execution_token_is_forwarded_and_identity_headers_are_not(gateway):
@@ -211,3 +239,26 @@ async def test_an_answer_is_not_sent_to_an_agent_that_has_forgotten_its_task(ser
 async def test_a_gateway_in_front_of_novaos_is_not_taken_for_it(reach, gateway):
     info = (await reach(f"{gateway.url}/a2a/lab", scheme="")).info
     assert (info.protocol, info.takes_history) == ("A2A 1.0 over JSONRPC", False)
+
+
+async def test_a_streamed_result_with_skill_metadata_or_a_streamed_question_comes_once(serve, mock):
+    tag = {"novaos.platform/content-type": "application/vnd.novaos.skill-metadata+json"}
+    whole = [{"text": "one two"}, {"data": {"n": 2}, "metadata": tag}]
+
+    def script(state):
+        updates = [
+            {"artifact": {"artifactId": "output", "parts": [{"text": "one "}]}},
+            {"artifact": {"artifactId": "output", "parts": [{"text": "two"}]}, "append": True},
+            {"artifact": {"artifactId": "output", "name": "skill", "parts": whole}, "lastChunk": True},
+        ]
+        ending = {"statusUpdate": {"status": {"state": state, "message": {"role": "ROLE_AGENT", "parts": whole}}}}
+        documents = [*({"artifactUpdate": update} for update in updates), ending]
+        mock.methods["SendStreamingMessage"] = streamed(*(frames(result(each)) for each in documents))
+
+    gateway = await asyncio.to_thread(serve, f"novaos+{mock.url}")
+    async with Client(base_url=gateway.url) as client:
+        script("TASK_STATE_COMPLETED")
+        assert await streamed_text(client.run_stream("hi", agent="mock")) == 'one two{"n": 2}'
+        script("TASK_STATE_INPUT_REQUIRED")
+        paused = await client.run_sync("hi", agent="mock")
+    assert (paused.output, str(paused.await_request.message)) == ([], "one two")

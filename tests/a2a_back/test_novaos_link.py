@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from dragoman.adapter import RemoteTask
 from dragoman.errors import GatewayError
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.a2a.back.novaos_input import CONTEXT_KEY
@@ -118,14 +117,12 @@ async def test_an_output_mode_that_the_skill_lacks_is_refused(back):
     assert raised.value.code == "content_type_not_supported"
 
 
-async def test_a_cancel_waits_for_the_send_that_it_overtook(back, novaos_peer, marker):
-    batches = back.send(delivery(f"silent 60 {marker}"))
-    (announced,) = await anext(batches)
-    cancel = asyncio.create_task(back.cancel(RemoteTask("lab", announced.task_id, "", {})))
-    await asyncio.sleep(0.05)
-    heard = await Heard().listen(batches)
-    assert (heard.status.state, (await cancel).status.state) == (ir.STATE_CANCELED, ir.STATE_CANCELED)
-    assert novaos_peer.cancels(marker) == 1
+async def test_a_cancel_does_not_overtake_an_answer(back):
+    paused = await run(back, "ask")
+    answer = back.send(delivery("sleep 60", task_id=paused.task_id))
+    heard, task = await asyncio.gather(Heard().listen(answer), back.cancel(paused.remote()))
+    assert (heard.status.state, task.status.state) == (ir.STATE_CANCELED, ir.STATE_CANCELED)
+    assert (await back.get(paused.remote())).status.state == ir.STATE_CANCELED
 
 
 async def test_a_task_read_later_has_its_output_once(back):

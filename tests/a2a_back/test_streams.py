@@ -135,6 +135,12 @@ async def test_invalid_params_for_want_of_a_skill(reach, mock):
     assert (raised.value.code, raised.value.maybe_delivered) == ("skill_required", False)
 
 
+async def test_a_rejection_that_only_a_poll_shows_is_explained_too(reach, mock):
+    mock.pages[CARD_PATH] = card(skills=[{"id": "read"}, {"id": "write"}], capabilities={})
+    mock.methods = {"SendMessage": result({"task": task("", "SUBMITTED")}), "GetTask": result(task("", "REJECTED"))}
+    assert (await run(await reach(mock.url), "hi")).error.code == "skill_required"
+
+
 @pytest.mark.parametrize(
     ("subscription", "text"),
     [

@@ -66,6 +66,8 @@ class Link:
     async def follow(self, task: RemoteTask) -> Events:
         async with aclosing(self._follow(task)) as batches:
             async for batch in batches:
+                if self._lacks(task.skill):
+                    self._explain(batch, task.skill)
                 yield batch
 
     async def _follow(self, task: RemoteTask) -> Events:

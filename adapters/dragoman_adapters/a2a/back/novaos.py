@@ -46,27 +46,27 @@ class NovaOsLink(Link):
         super().__init__(transport, card)
         self._info = card.info
         self._takes_files = takes_files
-        self._unanswered: set[str] = set()  # tasks whose send may still be on its way
+        self._resuming: set[str] = set()  # tasks whose answer may still be on its way
 
     async def send(self, delivery: Delivery) -> Events:
         # NovaOS names its task only when the skill first speaks, but takes the id that `run_id` proposes.
         task_id, context_id = delivery.request.task_id or delivery.task.id, delivery.request.context_id
-        earlier = [] if delivery.opens_thread else await delivery.earlier_turns()
+        earlier = list(delivery.request.prelude.messages) if delivery.opens_thread else await delivery.earlier_turns()
         request = reshape(delivery, task_id, earlier, self._info, self._takes_files)
         output = Output(self.skills)
-        self._unanswered.add(task_id)
         try:
             if request.task_id:
+                self._resuming.add(task_id)
                 await self._check_paused(RemoteTask(delivery.agent, task_id, context_id, delivery.headers))
             else:
                 yield [ir.Event(task_id=task_id, context_id=context_id)]
             async with aclosing(super().send(replace(delivery, request=request, opens_thread=False))) as batches:
                 async for batch in batches:
-                    self._unanswered.discard(task_id)
+                    self._resuming.discard(task_id)
                     if events := output.once(batch):
                         yield events
         finally:
-            self._unanswered.discard(task_id)
+            self._resuming.discard(task_id)
 
     async def get(self, task: RemoteTask) -> ir.Task:
         return Output(self.skills).snapshot(await super().get(task))
@@ -79,18 +79,12 @@ class NovaOsLink(Link):
                     yield events
 
     async def cancel(self, task: RemoteTask) -> ir.Task:
-        # A cancel that overtakes its send finds no task, or ends a paused one that the answer then starts again.
+        # A cancel that overtook an answer would end the paused task, and the answer would then start it again.
         for pause in _ARRIVAL_PAUSES:
-            if task.task_id not in self._unanswered or await self._has_arrived(task):
+            if task.task_id not in self._resuming or (await super().get(task)).status.state not in PAUSED:
                 break
             await asyncio.sleep(pause)
         return Output(self.skills).snapshot(await super().cancel(task))
-
-    async def _has_arrived(self, task: RemoteTask) -> bool:
-        try:
-            return (await super().get(task)).status.state not in PAUSED
-        except GatewayError as error:
-            return error.code != "run_not_found"
 
     async def _check_paused(self, task: RemoteTask) -> None:
         """NovaOS would run an answer to a forgotten or finished task as if it were a new request."""
@@ -98,8 +92,6 @@ class NovaOsLink(Link):
             state = (await super().get(task)).status.state
         except GatewayError as error:
             error.maybe_delivered = False
-            if error.code == "run_not_found":
-                error.message = "The agent no longer has this task, so the answer was not sent. It may have restarted."
             raise
         if state not in PAUSED:
             message = f"The agent's task is {state_name(state)} and waits for no answer, so none was sent."

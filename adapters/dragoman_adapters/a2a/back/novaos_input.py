@@ -10,6 +10,7 @@ from msgspec import Raw
 from dragoman.adapter import Delivery
 from dragoman.errors import refusal
 from dragoman.payload import is_content, is_json_type
+from dragoman.transcript import turn_messages
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.wire import json
 
@@ -17,6 +18,7 @@ CONTEXT_KEY = "novaos.platform/context"
 
 # The other keys say who is calling and where the agent sends its own calls and tokens. It takes them on trust.
 _CALLERS_KEYS = ("config", "history", "schema")
+_COMPLETED = ir.Status(state=ir.STATE_COMPLETED)
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -110,11 +112,13 @@ def _history(delivery: Delivery, thread: list[ir.Message], supplied: Raw | None)
     known = _turns(thread)
     if request.task_id:
         # A resumed skill starts afresh, so it needs the task's own request and questions too.
-        task, answers = delivery.task, {message.message_id for message in request.messages}
-        own = [message for message in task.history if message.message_id not in answers]
-        if task.status.HasField("message") and task.status.message not in own:
-            own.append(task.status.message)
-        opening = max(task.input_count - 1, 0)
+        task = delivery.task
+        as_if_done = ir.Task(history=task.history, input_count=task.input_count, status=_COMPLETED)
+        answers = {message.message_id for message in request.messages}
+        own = turn_messages(as_if_done)
+        while len(own) > task.input_count and own[-1].message_id in answers:
+            own.pop()
+        opening = task.input_count - 1
         known = _joined(known, _turns(own[:opening])) + _turns(own[opening:])
     if supplied and bytes(supplied) != b"null":
         known = _joined(known, json.from_caller(json.decode, supplied, _turns_decoder))

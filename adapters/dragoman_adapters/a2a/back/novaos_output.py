@@ -67,7 +67,7 @@ class Output:
             return [*(_update(artifact, last_chunk=True) for artifact in _lone_metadata(status)), event]
         _name_types(held.artifact.artifact)
         if held.artifact.artifact.parts != status.message.parts or _keeps_result(status, held.artifact.artifact):
-            return [held, event]
+            return [*(_text_then_metadata(held) if self._has_draft else [held]), event]
         event.extensions.extend(held.extensions)
         return [_update(ir.Artifact(artifact_id=_RESULT_ID), withdrawn=True), event] if self._has_draft else [event]
 
@@ -95,6 +95,17 @@ def _keeps_result(status: ir.Status, result: ir.Artifact) -> bool:
         status.message.parts[0].text = cause
         return True
     return False
+
+
+def _text_then_metadata(result: ir.Event) -> list[ir.Event]:
+    """Splits a result, so that fronts can see that its text only repeats the chunks before it."""
+    whole = result.artifact.artifact
+    if len(whole.parts) < 2:
+        return [result]
+    rest = _update(ir.Artifact(artifact_id=_RESULT_ID, parts=whole.parts[1:]), last_chunk=True)
+    rest.artifact.append, result.artifact.last_chunk = True, False
+    del whole.parts[1:]
+    return [result, rest]
 
 
 def _skill_error(message: ir.Message) -> str:
