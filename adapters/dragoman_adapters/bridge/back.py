@@ -20,6 +20,9 @@ from dragoman_adapters.wire.grpc_status import Failure
 
 Response = TypeVar("Response", bound=Message)
 
+# Stands for the id of a task whose agent says nothing before the end, so that a cancel is refused at once.
+_UNNAMED = "dragoman-unnamed"
+
 
 class _UnimplementedError(GatewayError):
     """The agent has no such method."""
@@ -59,6 +62,8 @@ class BridgeBack(Back):
                     raise
                 self._streams = False
         request.mode = await self._mode_for_send(delivery)
+        if request.mode == ir.MODE_WAIT and not request.task_id:
+            yield [ir.Event(task_id=_UNNAMED)]
         try:
             task = await self._unary("Send", request, ir.Task, delivery.headers)
         except _UnimplementedError as error:
@@ -71,7 +76,8 @@ class BridgeBack(Back):
         request = ir.SendRequest()
         request.CopyFrom(delivery.request)
         request.agent, request.mode = delivery.agent, ir.MODE_STREAM
-        request.ClearField("webhook")  # this gateway posts to it
+        if request.task_id == _UNNAMED:
+            request.task_id = ""
         if delivery.opens_thread and self._chooses_context_ids:
             request.context_id = ""
         return request
@@ -91,6 +97,8 @@ class BridgeBack(Back):
         return mode
 
     async def get(self, task: RemoteTask) -> ir.Task:
+        if task.task_id == _UNNAMED:
+            return await super().get(task)
         return await self._unary("GetTask", _reference(task), ir.Task, task.headers)
 
     async def follow(self, task: RemoteTask) -> Events:
@@ -106,8 +114,9 @@ class BridgeBack(Back):
         yield [codec.snapshot(await self.get(task))]
 
     async def cancel(self, task: RemoteTask) -> ir.Task | None:
-        with suppress(_UnimplementedError):
-            return await self._unary("CancelTask", _reference(task), ir.Task, task.headers)
+        if task.task_id != _UNNAMED:
+            with suppress(_UnimplementedError):
+                return await self._unary("CancelTask", _reference(task), ir.Task, task.headers)
         return await super().cancel(task)
 
     async def extended_info(self, agent: str, headers: Headers) -> ir.AgentInfo:
@@ -128,6 +137,7 @@ class BridgeBack(Back):
 
     async def _stream(self, method: str, request: Message, headers: Headers) -> Events:
         has_task = False
+        answers = len(request.messages) if isinstance(request, ir.SendRequest) and request.task_id else 0
         async with aclosing(
             self._client.stream(f"/{codec.SERVICE}/{method}", request, bridge.Events, headers)
         ) as frames:
@@ -135,6 +145,8 @@ class BridgeBack(Back):
                 await self._check(frame)
                 events = []
                 for event in frame.events:
+                    if event.status.returned_answers:  # an agent can hand back only what it was just given
+                        event.status.returned_answers = answers
                     has_task = has_task or event.HasField("task")
                     events.append(codec.history_addition(event) if has_task and event.HasField("message") else event)
                 yield events

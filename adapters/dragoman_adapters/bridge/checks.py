@@ -111,11 +111,15 @@ def _message_rule(message: ir.Message, sender: ir.Role.ValueType) -> None:
 def _status_rule(holder: ir.Task | ir.StatusUpdate, sender: ir.Role.ValueType) -> None:
     if not holder.status.state:
         raise _FieldError("status.state", "is required")
+    if holder.outcome.fault and (holder.status.state == ir.STATE_COMPLETED or not holder.outcome.HasField("error")):
+        raise _FieldError("outcome.fault", "needs an `error`, and a task that has not completed")
 
 
 def _error_rule(error: ir.Error, sender: ir.Role.ValueType) -> None:
     if error.http_status and not 400 <= error.http_status < 600:
         raise _FieldError("http_status", "must be from 400 to 599")
+    if not (error.challenge.isascii() and error.challenge.isprintable()):
+        raise _FieldError("challenge", "must be printable ASCII")
     error.code = error.code or "run_failed"
 
 

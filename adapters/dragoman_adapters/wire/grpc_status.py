@@ -111,10 +111,9 @@ def _fit(details: dict[str, Any], room: int) -> bytes:
     for name, value in sorted(details.items(), key=lambda member: len(json.encode(member))):
         while (too_long := len(json.encode({**kept, name: value})) > room) and isinstance(value, list) and value:
             value = value[: len(value) // 2]
-        if not too_long:
-            kept[name] = value
-        elif len(kept) > 1:
+        if too_long:
             break
+        kept[name] = value
     return json.encode(kept)
 
 

@@ -1,4 +1,4 @@
-"""The sole right to post to a webhook, for a while. Its row's `due_at` is both the lease and the proof of holding it."""
+"""The sole right to post to a webhook, for a while. The `due_at` of its row is both the lease and its proof."""
 
 import time
 from dataclasses import dataclass

@@ -74,8 +74,12 @@ class Dispatcher:
             while True:
                 self._woken.clear()
                 began = time.monotonic()
-                with suppress(UnavailableError):  # the store reports its own outages
+                try:
                     await self._scan()
+                except UnavailableError:
+                    pass  # the store reports its own outages
+                except Exception:
+                    logger.exception("Looking for due webhooks failed.")
                 # However often commits wake it, looking takes a small share of the time.
                 await asyncio.sleep(min(0.01 + 5 * (time.monotonic() - began), _POLL_SECONDS))
                 with suppress(TimeoutError):
@@ -157,7 +161,7 @@ class Dispatcher:
         await claim.release(reader.position, due_in=delay)
         if claim.attempts < 3:  # one that looks dead holds no memory
             self._readers[claim.key] = reader
-        asyncio.get_running_loop().call_later(delay, self.wake)
+        asyncio.get_running_loop().call_later(delay + 0.01, self.wake)  # the store's clock ticks coarsely
 
     def _unseal(self, config: bytes) -> ir.Webhook:
         return ir.Webhook.FromString(self._gateway.secret.unseal(config))

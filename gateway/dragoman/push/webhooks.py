@@ -108,8 +108,7 @@ class Webhooks:
         return Statement(_SET.format(lease_end=lease_end), args)
 
     async def _write(self, statement: Statement) -> Sequence[object]:
-        if self._gateway.store.committer.failing:
-            raise refusal("service_unavailable", "The gateway's store is failing. Try again later.", retry_after=1)
+        self._gateway.check_store()
         return await self._gateway.store.write(statement)
 
     def _too_many(self) -> GatewayError:
