@@ -20,9 +20,8 @@ from dragoman_adapters.a2a.operations import ROUTES, Operation
 from dragoman_adapters.wire import json, jsonrpc, server
 
 if TYPE_CHECKING:
-    from dragoman.gateway import Gateway
-
     from dragoman.door.site import Site
+    from dragoman.gateway import Gateway
 
 _BASES = ("/a2a/{agent}", "")
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
@@ -37,7 +36,7 @@ def serve(gateway: Gateway, site: Site) -> None:
     for base in _BASES:
         add("POST", base or "/", front.jsonrpc, operation="jsonrpc", render_error=_refuse_at_the_door)
         for path in _CARD_PATHS:
-            add("GET", base + path, front.card, operation="card", render_error=_refuse_card, public=True)
+            add("GET", base + path, front.card, operation="card", render_error=_refuse_plainly, public=True)
         for version, prefix in (("0.3", base), ("1.0", base), ("1.0", base + "/{tenant}")):
             for operation, route in ROUTES[version].items():
                 handler, render = partial(front.rest, version, operation), partial(_rest_error, version)
@@ -50,6 +49,7 @@ def serve(gateway: Gateway, site: Site) -> None:
                         operation=operation,
                         render_error=render,
                     )
+    add("*", "/a2a/{rest:.*}", _no_such_route, operation="unknown", render_error=_refuse_plainly, public=True)
 
 
 class _HttpFront:
@@ -117,6 +117,14 @@ class _HttpFront:
         return server.respond(call, body, 200, headers)
 
 
+async def _no_such_route(request: web.Request, call: Call) -> web.StreamResponse:
+    message = (
+        f"A2A has no {request.method} at this path. JSON-RPC is a POST to /a2a/NAME, "
+        "and the card is at /a2a/NAME/.well-known/agent-card.json."
+    )
+    raise refusal("method_not_found", message)
+
+
 def _stated_version(request: web.Request) -> str:
     stated = request.headers.get("A2A-Version")
     return request.query.get("A2A-Version", "") if stated is None else stated
@@ -131,7 +139,7 @@ def _reply_version(request: web.Request) -> str:
 
 def _read_envelope(body: bytes) -> jsonrpc.Request:
     try:
-        return json.from_caller(json.decode, body, jsonrpc.request_decoder)
+        return json.from_caller(lambda: json.decode(body, jsonrpc.request_decoder))
     except GatewayError as error:
         if error.code == "invalid_request":
             error.details["a2a_reason"] = "INVALID_REQUEST"
@@ -180,4 +188,4 @@ def _rest_error(version: str, request: web.Request, call: Call, error: GatewayEr
     return server.respond(call, json.encode(body), status, _rest_stamps(call, version))
 
 
-_refuse_card = partial(_rest_error, "1.0")
+_refuse_plainly = partial(_rest_error, "1.0")

@@ -40,5 +40,6 @@ def protobuf_dialect(call: Call, version: str, binding: str) -> Dialect:
 def stamps(call: Call, version: str) -> dict[str, str]:
     """A2A's own headers of a response."""
     if call.extensions:
-        return {"A2A-Version": version, EXTENSION_HEADERS[version]: ", ".join(call.extensions)}
+        uris = (uri for uri in call.extensions if uri.isascii() and uri.isprintable())
+        return {"A2A-Version": version, EXTENSION_HEADERS[version]: ", ".join(uris)}
     return {"A2A-Version": version}
