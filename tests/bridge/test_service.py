@@ -209,7 +209,7 @@ async def test_the_example_agent_and_a_drain(serve):
             await channel.channel_ready()
         gateway = serve(f"bridge://127.0.0.1:{port}", grpc=True)
         async with connect(gateway) as stub:
-            task = await stub.Send(ask("one\ntwo", agent="shouter"))
+            task = await stub.Send(ask("one\ntwo"))
             assert (task.status.state, output(task)) == (ir.STATE_COMPLETED, "ONE\nTWO")
 
             reports = health_pb2_grpc.HealthStub(stub.channel).Watch(health_pb2.HealthCheckRequest())
