@@ -6,6 +6,8 @@ import pytest
 from tests.harness import Gateway, Peer
 
 ORDER = {
+    "$id": "urn:stype:org.shop.Order.v1",
+    "$schema": "http://json-schema.org/draft-07/schema#",
     "type": "object",
     "properties": {"item": {"type": "string"}, "count": {"type": "integer", "minimum": 1}},
     "required": ["item", "count"],

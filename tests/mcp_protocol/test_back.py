@@ -6,6 +6,7 @@ import json
 
 import httpx
 import pytest
+from acp_sdk.client import Client as AcpClient
 from mcp import MCPError, types
 
 from dragoman.adapter import Endpoint
@@ -13,7 +14,7 @@ from dragoman.config.settings import AgentSettings, Limits
 from dragoman.errors import GatewayError
 from dragoman_adapters.mcp.back import McpBack
 from tests.harness import eventually
-from tests.mcp_protocol.callers import call, connect, task_of, texts
+from tests.mcp_protocol.callers import call, connect, post, stateless, task_of, texts
 from tests.peers.mcp_tools import PIXEL
 
 each_server = pytest.mark.parametrize("agent", ["tool", "old-tool", "json-tool"])
@@ -105,7 +106,7 @@ async def test_progress_passes_through(gateway, agent):
         heard.append((progress, message))
 
     assert texts(await call(gateway, agent, {"text": "progress"}, progress_callback=on_progress)) == ["done"]
-    assert heard == [(1, "step 1"), (2, "step 2"), (3, "step 3")]
+    assert heard == [(1, "step 1"), (2, "step 2"), (3, "step 3"), (4, "done")]
 
 
 @each_streaming_server
@@ -171,3 +172,32 @@ async def test_each_caller_has_a_session_and_an_expired_one_is_replaced(gateway,
     renewed = await count("a")
     assert renewed["calls"] == 4
     assert renewed["session"] not in (first["session"], other["session"])
+
+
+async def test_a_form_can_be_answered_after_a_crash(serve, tools):
+    gateway = serve(f"form=mcp+{tools.url}/mcp")
+    task_id = task_of(await call(gateway, "form", {"text": "Ada"}))["task_id"]
+    gateway.kill()
+    gateway.start()
+    done = await call(gateway, "form", {"text": "Ada", "_dragoman": {"task_id": task_id, "answer": {"age": 36}}})
+    assert said(done) == ["Ada", "asked", "accept", {"age": 36}]
+
+
+async def test_acp_and_a2a_callers_use_a_tool(gateway):
+    async with AcpClient(base_url=gateway.url) as client:
+        run = await client.run_sync("quiet", agent="shout")
+    assert [part.content for message in run.output for part in message.parts] == ["QUIET"]
+
+    message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"data": {"a": 1, "b": 2}}]}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+    answer = httpx.post(f"{gateway.url}/a2a/add", json=request, headers={"A2A-Version": "1.0"}, trust_env=False)
+    assert [part["data"] for part in answer.json()["result"]["task"]["artifacts"][0]["parts"]] == [{"total": 3}]
+
+
+async def test_a_servers_refusal_of_credentials_reaches_the_caller(serve, mcp_peer):
+    gateway = serve(f"lab=mcp+{mcp_peer.url}/bearer/mcp")
+    body, headers = stateless("tools/call", name="lab", arguments={"text": "say hi"})
+    served = await post(gateway, body, {**headers, "Authorization": f"Bearer {mcp_peer.grant()}"})
+    refused = await post(gateway, body, headers)
+    assert served.json()["result"]["content"] == [{"type": "text", "text": "hi"}]
+    assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, 'Bearer realm="lab"')

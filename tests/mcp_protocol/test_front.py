@@ -145,12 +145,68 @@ async def test_a_task_belongs_to_its_caller(gateway):
     paused = await call(gateway, "lab", {"message": "ask"}, headers={"Authorization": "Bearer mine"})
     meta = {"dragoman": {"action": "get", "task_id": task_of(paused)["task_id"]}}
     assert texts(await call(gateway, "lab", {}, headers={"Authorization": "Bearer mine"}, meta=meta)) == texts(paused)
-    try:
-        result = await call(gateway, "lab", {}, headers={"Authorization": "Bearer theirs"}, meta=meta)
-    except ExceptionGroup as group:
-        assert group.subgroup(MCPError)
-    else:
-        assert task_of(result).keys() == {"error"}
+    async with connect(gateway, headers={"Authorization": "Bearer theirs"}) as client:
+        with pytest.raises(MCPError) as refused:
+            await client.call_tool("lab", {}, meta=meta)
+    assert refused.value.error.data["code"] == "permission_denied"
+
+
+async def test_a_cancel_finds_its_call_on_another_replica(serve, postgres, a2a10_peer, marker):
+    options = {"store": postgres, "env": {"DRAGOMAN_SECRET": "0123456789abcdef" * 4}}
+    one, other = (serve(f"lab=a2a+{a2a10_peer.url}/jsonrpc", **options) for _ in range(2))
+    headers = {"Mcp-Session-Id": "one", "Accept": "application/json"}
+    params = {"name": "lab", "arguments": {"message": f"sleep 60 {marker}"}}
+    calling = asyncio.create_task(
+        post(one, {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, headers)
+    )
+    await eventually(lambda: a2a10_peer.deliveries(marker))
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    while not calling.done():  # on a busy machine the first can come before the call is stored
+        await post(other, cancel, headers)
+        await asyncio.wait([calling], timeout=3)
+    assert calling.result().json()["result"]["_meta"]["dragoman"]["state"] == "canceled"
+    assert a2a10_peer.cancels(marker) == 1
+
+
+async def test_a_task_at_another_gateway_outlives_a_crash(serve, gateway, a2a10_peer, marker):
+    outer = serve(f"lab=mcp+{gateway.url}/mcp")
+    body, headers = stateless("tools/call", name="lab", arguments={"message": f"hold {marker}"})
+    body["params"]["_meta"] |= {"progressToken": 0, "dragoman": {"detached": True}}
+    async with (
+        httpx.AsyncClient(trust_env=False, timeout=60, headers={"Accept": "text/event-stream"}) as http,
+        http.stream("POST", f"{outer.url}/mcp", json=body, headers=headers) as response,
+    ):
+        chunk = await anext(line async for line in response.aiter_lines() if "before" in line)
+    look = {"dragoman": {"action": "get", "task_id": json.loads(chunk[5:])["params"]["_meta"]["dragoman"]["task_id"]}}
+    await call(outer, "lab", {"message": "say this commit comes after the other task's"})
+    outer.kill()
+    outer.start()
+    a2a10_peer.release(marker)
+
+    async def completed():
+        result = await call(outer, "lab", {}, meta=look)
+        return task_of(result)["state"] != "working" and result
+
+    assert texts(await eventually(completed)) == ["before after"]
+    assert (a2a10_peer.deliveries(marker), a2a10_peer.cancels(marker)) == (1, 0)
+
+
+@pytest.mark.parametrize("value", [None, 5, "x", [], [5], {}, {"x": None}, True, 10**30])
+async def test_no_value_in_any_place_breaks_the_front(gateway, value):
+    places = [
+        *({key: value} for key in ("name", "arguments", "requestState", "inputResponses")),
+        *({"arguments": {key: value}} for key in ("message", "data", "files", "skill", "task_id", "context_id")),
+        *({"name": "orders", "arguments": {"_dragoman": control}} for control in (value, {"answer": value})),
+        *({"_meta": {key: value}} for key in ("progressToken", "dragoman", "other")),
+        *({"_meta": {"dragoman": {key: value}}} for key in ("messages", "metadata", "prelude", "action")),
+        {"arguments": {}, "_meta": {"dragoman": {"messages": [{"content": [value]}]}}},
+    ]
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as http:
+        for place in places:
+            params = {"name": "lab", "arguments": {"message": "hi"}, **place}
+            request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+            answer = (await http.post(f"{gateway.url}/mcp", json=request)).json()
+            assert "result" in answer or answer["error"]["code"] == -32602, (place, answer)
 
 
 async def test_a_quick_call_is_plain_json_and_a_slow_one_is_kept_alive(gateway, a2a10_peer, marker):

@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw
 
-from dragoman_adapters.mcp.protocol import parse
+from dragoman.payload import is_json
 from dragoman_adapters.wire import json
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class Record(msgspec.Struct, omit_defaults=True, kw_only=True):
 def object_text(text: str) -> bytes:
     """Checks a carried JSON object before it enters the IR."""
     encoded = text.encode()
-    if encoded and not (encoded.lstrip().startswith(b"{") and isinstance(parse(encoded), dict)):
+    if encoded and not (encoded.lstrip().startswith(b"{") and is_json(encoded)):
         raise json.WireError("carried metadata must be a JSON object")
     return encoded
 

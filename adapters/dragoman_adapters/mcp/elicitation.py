@@ -12,7 +12,7 @@ from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.mcp import carried
 from dragoman_adapters.mcp.parts import text_of
 from dragoman_adapters.mcp.protocol import parse
-from dragoman_adapters.mcp.tools import sole_parameter, type_of
+from dragoman_adapters.mcp.tools import properties_of, sole_parameter, type_of
 from dragoman_adapters.wire import json
 
 _METHOD = "elicitation/create"
@@ -47,10 +47,11 @@ _pending_decoder = msgspec.json.Decoder(Pending)
 
 
 def can_fill_forms(capabilities: Raw) -> bool:
-    match parse(capabilities):
-        case {"elicitation": dict(modes)}:
-            return not modes or "form" in modes
-    return False
+    try:
+        modes = json.members(json.members(capabilities)["elicitation"])
+    except (KeyError, json.WireError):
+        return False
+    return not modes or "form" in modes
 
 
 def encode_request(question: ir.Message) -> dict[str, object] | None:
@@ -113,7 +114,7 @@ def encode_retry(question: ir.Message, answer: Sequence[ir.Part]) -> dict[str, o
 
 def _fill(form: Form, value: Any, text: str) -> dict[str, object]:
     schema = form.requestedSchema
-    fields = list(schema.get("properties") or ())
+    fields = list(properties_of(schema))
     if value in ({"action": "decline"}, {"action": "cancel"}) and "action" not in fields:
         return dict(value)
     if isinstance(value, dict):

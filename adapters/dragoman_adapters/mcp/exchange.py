@@ -47,18 +47,20 @@ class Exchange:
         return server.respond(self.call, body, status, {"Allow": "POST"} if status == 405 else None)
 
     def abort(self, error: GatewayError) -> bytes:
+        if failures.is_mendable(error):
+            return self.document(results.encode_refusal(error))
         return failures.encode_error(self.id, error, stateless=self.stateless)[1]
 
 
 class ToolCall:
-    __slots__ = ("_exchange", "_flights", "_params", "_settled", "_tool")
+    __slots__ = ("_exchange", "_flight", "_flights", "_params", "_tool")
 
     def __init__(self, exchange: Exchange, flights: Flights, tool: Tool, params: Params) -> None:
         self._exchange = exchange
         self._flights = flights
         self._tool = tool
         self._params = params
-        self._settled = False
+        self._flight = Flight(exchange.call, exchange.request)
 
     async def serve(self, size: int) -> web.StreamResponse:
         exchange = self._exchange
@@ -78,19 +80,18 @@ class ToolCall:
 
     async def _send(self, request: ir.SendRequest, *, detached: bool) -> web.StreamResponse:
         exchange = self._exchange
-        gateway, call = exchange.gateway, exchange.call
+        gateway, call, flight = exchange.gateway, exchange.call, self._flight
         token = (self._params.meta or {}).get("progressToken")
         reports = token is not None and token != jsonrpc.NO_ID and self._takes_streams()
         request.mode = ir.MODE_STREAM if reports else ir.MODE_WAIT
-        flight = Flight(call, exchange.request, ends_with_connection=exchange.stateless and not detached)
+        flight.ends_with_connection = exchange.stateless and not detached
         if not exchange.stateless and (session := call.headers.get("mcp-session-id")):
             flight.key = call.caller.owner, session, json.from_caller(protocol.parse, exchange.id)
 
         self._flights.add(flight)
         try:
             watch = await gateway.engine.send(call, request)
-            assert call.task is not None
-            self._flights.started(flight, call.task.id)
+            self._flights.started(flight, watch.task_id)
             if token and reports:
                 batches = self._with_progress(watch, Reporter(token, watch.opening, to_gateway=detached))
             elif task := await self._wait_a_while(watch):
@@ -101,7 +102,7 @@ class ToolCall:
                 return server.respond(call, await self._result(await watch.result()))
             return await server.stream(gateway, exchange.request, call, batches, exchange.abort)
         finally:
-            self._flights.remove(flight, settled=self._settled)
+            self._flights.remove(flight)
 
     def _takes_streams(self) -> bool:
         return "text/event-stream" in self._exchange.call.headers.get("accept", "")
@@ -131,7 +132,7 @@ class ToolCall:
         yield [await self._result(watch.task)]
 
     async def _result(self, task: ir.Task) -> bytes:
-        self._settled = True
+        self._flight.settled = True
         return await offload.sized(task.ByteSize(), self._encode, task)
 
     def _encode(self, task: ir.Task) -> bytes:

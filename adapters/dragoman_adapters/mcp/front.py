@@ -68,8 +68,8 @@ class Front:
         call.operation = "notification"
         if not method.startswith("notifications/"):
             raise refusal("invalid_request", "A request needs an `id`.")
-        if method == "notifications/cancelled":
-            self._flights.cancel((call.caller.owner, call.headers.get("mcp-session-id", ""), params.requestId))
+        if method == "notifications/cancelled" and (session := call.headers.get("mcp-session-id")):
+            self._flights.cancel(call, (call.caller.owner, session, params.requestId))
         return web.Response(status=202, headers=call.stamps())
 
     async def _call_tool(self, exchange: Exchange, params: Params, size: int) -> web.StreamResponse:

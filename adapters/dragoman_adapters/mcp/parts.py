@@ -9,9 +9,9 @@ import msgspec
 import pybase64
 from msgspec import Raw
 
+from dragoman.payload import is_json
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.mcp import carried
-from dragoman_adapters.mcp.protocol import parse
 from dragoman_adapters.wire import json
 
 Block = dict[str, Any]
@@ -230,7 +230,8 @@ def _restore(found: ir.Part, extra: _Carried) -> list[ir.Part]:
     whole.CopyFrom(found)
     whole.MergeFrom(part)
     if extra.kind == "data":
-        parse(Raw(text.encode()))
+        if not is_json(text):
+            raise json.WireError("the text is not JSON")
         whole.data = text.encode()
     elif extra.kind == "empty" and not text:
         whole.ClearField("text")

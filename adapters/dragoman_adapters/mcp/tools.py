@@ -132,7 +132,7 @@ def encode_tool(info: ir.AgentInfo) -> Tool:
         wraps_input=agent.wraps_input,
         has_output_schema=gives is not None,
         wraps_output=agent.wraps_output,
-        wraps_text=not contract.output and _is_object(gives) and _properties(gives).keys() == {OUTPUT_WRAPPER},
+        wraps_text=not contract.output and _is_object(gives) and properties_of(gives).keys() == {OUTPUT_WRAPPER},
         header_parameters=header_parameters(listing["inputSchema"]),
     )
 
@@ -183,7 +183,7 @@ def _is_object(schema: Any) -> bool:
     return isinstance(schema, dict) and schema.get("type") == "object"
 
 
-def _properties(schema: Any) -> dict[str, Any]:
+def properties_of(schema: Any) -> dict[str, Any]:
     properties = schema.get("properties") if isinstance(schema, dict) else None
     return properties if isinstance(properties, dict) else {}
 
@@ -243,7 +243,7 @@ def sole_parameter(schema: dict[str, Any]) -> str | None:
 
 
 def type_of(schema: dict[str, Any], parameter: str) -> object:
-    inner = _properties(schema).get(parameter)
+    inner = properties_of(schema).get(parameter)
     return inner.get("type") if isinstance(inner, dict) else None
 
 
@@ -274,4 +274,4 @@ def _restore(info: ir.AgentInfo, agent: _Agent) -> None:
 
 
 def _unwrapped(schema: bytes, key: str) -> bytes:
-    return json.encode(_properties(parse(schema)).get(key, {}))
+    return json.encode(properties_of(parse(schema)).get(key, {}))
