@@ -2,11 +2,12 @@ import httpx
 import pytest
 from acp_sdk.client import Client
 
+from tests.contracts.registries import ORDER, write_registry
 from tests.harness import Gateway, free_port
 
 
 @pytest.fixture(scope="package")
-def gateway(a2a10_peer, acp_peer):
+def gateway(a2a10_peer, acp_peer, tmp_path_factory):
     config = f"""
         limits.keep_alive_seconds = 0.2
         limits.body_bytes = 4_000_000
@@ -19,9 +20,10 @@ def gateway(a2a10_peer, acp_peer):
         acp.url = "acp+{acp_peer.url}/solo"
         acp-guarded.url = "acp+{acp_peer.url}/bearer"
         down.url = "a2a+http://127.0.0.1:{free_port()}"
+        shop = {{ url = "a2a+{a2a10_peer.url}/jsonrpc", input = "{ORDER}", output = "{ORDER}" }}
         hasty = {{ url = "a2a+{a2a10_peer.url}/jsonrpc", max_duration_seconds = 0.5 }}
     """
-    with Gateway(config=config) as running:
+    with Gateway("--registry", write_registry(tmp_path_factory.mktemp("registry")), config=config) as running:
         yield running
 
 

@@ -104,10 +104,11 @@ async def test_history_is_fetched_from_the_configured_server_alone(connect, acp_
     async def server(request):
         if request.path == f"/resources/{marker}":
             return web.json_response({"parts": [{"content": "kept here"}]})
-        return web.json_response({"id": SESSION_ID, "history": [f"{acp_peer.url}/resources/{marker}"]})
+        history = [f"{acp_peer.url}/resources/{marker}", f"{acp_peer.url}/bucket/{marker}"]
+        return web.json_response({"id": SESSION_ID, "history": history})
 
-    [message] = await (await connect(server)).find_thread(SESSION_ID, {})
-    assert message.parts[0].text == "kept here"
+    messages = await (await connect(server)).find_thread(SESSION_ID, {})
+    assert [message.parts[0].text for message in messages] == ["kept here", "[This message is kept on another server.]"]
     assert marker not in str(acp_peer.requests())
 
 

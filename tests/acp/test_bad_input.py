@@ -139,3 +139,8 @@ def test_upper_case_ids(http):
     run = http.post("/runs", content=body(session_id=session_id.upper())).json()
     assert run["session_id"] == http.get(f"/sessions/{session_id.upper()}").json()["id"] == session_id
     assert http.get(f"/runs/{run['run_id'].upper()}").json() == run
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/a2a/acp/.well-known/agent-card.json"])
+def test_the_catch_all_shadows_no_other_route(http, path):
+    assert http.get(path).status_code == 200

@@ -87,6 +87,12 @@ def test_a_replacement_that_only_repeats_closes_the_message():
     assert written(*events) == ["message.created", "a", "b", "message.completed"]
 
 
+def test_a_replacement_that_goes_on_from_what_was_sent_adds_only_the_rest():
+    whole = chunk("abc")
+    whole.artifact.artifact.parts.add(data=b"{}")
+    assert written(chunk("a"), chunk("ab"), whole) == ["message.created", "a", "b", "c", "{}"]
+
+
 def test_a_replacement_opens_a_new_message():
     expected = ["message.created", "draft", "message.completed", "message.created", "final"]
     assert written(chunk("draft"), chunk("final")) == expected

@@ -9,6 +9,7 @@ from acp_sdk import ACPError, CitationMetadata, Message, MessagePart, Trajectory
 from dragoman.hashing import semantic_hash
 from tests.acp.conftest import sdk_client
 from tests.acp.reading import answer, gather, run_when, texts, transcript
+from tests.contracts.registries import GOOD_ORDER, ORDER
 from tests.harness import eventually
 
 OPENING = ["run.created", "run.in-progress"]
@@ -148,7 +149,7 @@ async def test_every_kind_of_part_comes_back(client, agent):
         MessagePart(content="# Title", content_type="text/markdown", name="notes.md", serial=9007199254740993),
         MessagePart(content=b64encode(bytes(range(256))).decode(), content_encoding="base64", content_type="image/png"),
         MessagePart(content_url="https://example.org/a.pdf", content_type="application/pdf"),
-        MessagePart(content='{"a":"b"}', content_type="application/json"),
+        MessagePart(content='["a"]', content_type="application/json"),
         MessagePart(metadata=CitationMetadata(start_index=1, end_index=3, url="https://example.org/")),
         MessagePart(metadata=TrajectoryMetadata(tool_name="add", tool_input={"a": 9007199254740993})),
     ]
@@ -235,6 +236,20 @@ async def test_manifests(client, http):
     assert [capability.name for capability in manifests["skills"].metadata.capabilities] == ["lab", "shout"]
     page = http.get("/agents", params={"limit": 2, "offset": 1}).json()["agents"]
     assert [manifest["name"] for manifest in page] == list(manifests)[1:3]
+
+
+async def test_a_contract_is_announced_and_reported(client, http):
+    contract = (await client.agent(name="shop")).metadata.annotations.dragoman["contract"]
+    assert (contract["input"], contract["input_schema"]["required"]) == (ORDER, ["customer", "lines"])
+
+    body = {"agent_name": "shop", "mode": "stream", "input": [{"parts": [{"content": json.dumps(GOOD_ORDER)}]}]}
+    report = json.loads(http.post("/runs", json=body).text.rpartition("data: ")[2])["run"]["dragoman"]["qom_report"]
+    assert (report["meets_profile"], [check["subject"] for check in report["checks"]]) == (True, ["input", "output"])
+
+
+async def test_a_skill_of_the_sole_agent_stands_for_an_agent(serve, a2a10_peer):
+    async with sdk_client(serve(f"{a2a10_peer.url}/skills").url) as client:
+        assert texts(await client.run_sync("hi", agent="shout")) == ["HI"]
 
 
 async def test_a_task_begun_over_a2a_is_read_and_answered_here(http, client):

@@ -15,7 +15,7 @@ from dragoman.lifecycle import ENDED
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.acp.codec.errors import decode_refusal
 from dragoman_adapters.acp.codec.manifests import decode_manifest, manifests_decoder
-from dragoman_adapters.acp.codec.messages import decode_message, message_decoder
+from dragoman_adapters.acp.codec.messages import Message, decode_message, message_decoder
 from dragoman_adapters.acp.codec.reader import EventReader
 from dragoman_adapters.acp.codec.requests import encode_create, encode_resume, session_decoder
 from dragoman_adapters.acp.codec.runs import Run, decode_run, is_uuid, run_decoder
@@ -28,6 +28,8 @@ _PAGE = 1000
 _MAX_AGENTS = 10_000
 _CANCEL_POLLS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds before each look at a run that is `cancelling`
 _SEND_HEADERS = {"Content-Type": "application/json", "Accept": "text/event-stream, application/json"}
+# Stands in for a message of an adopted session that the agent's server does not hold. The agent can still load it.
+_ELSEWHERE = Message([{"content": "[This message is kept on another server.]"}], role="agent")
 
 # What a status means in each call
 _CREATING = {404: "agent_not_found"}
@@ -122,9 +124,7 @@ class AcpBack(Back):
             _, found, resource = url.rpartition("/resources/")
             path = f"/resources/{quote(resource, safe='')}"
             wire = await self._find(path, headers, message_decoder) if found and resource.strip(".") else None
-            if wire is None:
-                raise json.nonsense("the session's history is not all on its server, and no other is asked (adopt)")
-            messages.append(json.from_agent(decode_message, wire))
+            messages.append(json.from_agent(decode_message, wire or _ELSEWHERE))
             if (size := size + messages[-1].ByteSize()) > self._limit:
                 raise json.nonsense(f"the session's history is over {self._limit} bytes (limits.body_bytes)")
         return messages

@@ -27,6 +27,7 @@ def exact_decoder(kind: type[T]) -> msgspec.json.Decoder[T]:
 
 
 object_decoder = exact_decoder(Json)
+_string_decoder = exact_decoder(str)
 
 
 class _Slot(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -106,7 +107,8 @@ def carrier(parts: list[Json]) -> Carried:
 
 
 def load_object(text: bytes) -> Json | None:
-    return json.decode(text, object_decoder) if text else None
+    """Splits IR metadata into its members, which stay unparsed."""
+    return json.members(text) if text else None
 
 
 def dump_object(value: Json | None) -> bytes:
@@ -122,10 +124,10 @@ def with_residue(metadata: Json | None, residue: object) -> bytes:
 def split_residue(metadata: bytes, decoder: msgspec.json.Decoder[T]) -> tuple[Json | None, T | None]:
     """Parts IR metadata into the ordinary keys and the residue. A malformed residue is an ordinary key."""
     rest = load_object(metadata)
-    if not rest or not isinstance(text := rest.get(RESIDUE_KEY), str):
+    if not rest or RESIDUE_KEY not in rest:
         return rest, None
     try:
-        residue = json.decode(text.encode(), decoder)
+        residue = json.decode(json.decode(rest[RESIDUE_KEY], _string_decoder).encode(), decoder)
     except json.WireError:
         return rest, None
     del rest[RESIDUE_KEY]

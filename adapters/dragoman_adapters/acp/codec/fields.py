@@ -24,11 +24,11 @@ def _value(value: Any) -> Any:
         return Raw(value)
     if isinstance(value, str | int | float):
         return value
-    return dict(value) if hasattr(value, "keys") else [_value(item) for item in value]
+    return [_value(item) for item in value]
 
 
 def from_json(kind: type[M], value: object) -> M | None:
-    """The reverse, for messages without maps; None if `value` is not in that form."""
+    """The reverse; None if `value` is not in that form."""
     try:
         return kind(**_arguments(kind.DESCRIPTOR, value))
     except (AttributeError, KeyError, TypeError, ValueError):

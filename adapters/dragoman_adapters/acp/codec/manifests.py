@@ -7,9 +7,10 @@ from typing import Literal
 from msgspec import Struct
 
 from dragoman.v1 import ir_pb2 as ir
-from dragoman_adapters.acp.codec.carried import KEY, Json, dump_object, exact_decoder, load_object, read_as
+from dragoman_adapters.acp.codec.carried import KEY, Json, dump_object, exact_decoder, object_decoder, read_as
 from dragoman_adapters.acp.codec.fields import from_json, to_json
 from dragoman_adapters.acp.codec.parts import is_absolute_url
+from dragoman_adapters.wire import json
 
 _ANY = ["*/*"]
 _NOT_CARRIED = ("name", "description", "input_modes", "output_modes", "protocol", "takes_history", "has_extended_info")
@@ -114,7 +115,7 @@ def _describe(manifest: Manifest, known: _Metadata) -> ir.AgentInfo:
 
 def encode_manifest(info: ir.AgentInfo) -> Json:
     carried = {name: value for name, value in to_json(info).items() if name not in _NOT_CARRIED}
-    metadata = load_object(info.metadata)
+    metadata = json.decode(info.metadata, object_decoder) if info.metadata else None
     if metadata is not None and read_as(_Metadata, metadata) is not None:
         del carried["metadata"]
     else:

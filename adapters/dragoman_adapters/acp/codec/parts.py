@@ -14,6 +14,7 @@ from dragoman_adapters.acp.codec.carried import (
     NOTHING,
     Carried,
     Json,
+    load_object,
     object_decoder,
     read_as,
     split_residue,
@@ -186,7 +187,7 @@ def _restore_residue(wire: Json, part: ir.Part, metadata: bytes) -> Json | None:
         return rest
     key_is_needed = KEY in residue and rest is not None
     if key_is_needed or not all(_fits(key, value, wire, part) for key, value in residue.items()):
-        return json.decode(metadata, object_decoder)
+        return load_object(metadata)
     source = residue.pop(_SOURCE, None)
     if source is not None and (data := _json_value(source)) and _compact(data) == _compact(part.data):
         wire["content"] = source

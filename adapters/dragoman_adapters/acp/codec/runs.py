@@ -25,7 +25,6 @@ from dragoman_adapters.acp.codec.carried import (
     split_residue,
     with_residue,
 )
-from dragoman_adapters.acp.codec.fields import to_json
 from dragoman_adapters.acp.codec.messages import (
     Error,
     Message,
@@ -40,6 +39,7 @@ from dragoman_adapters.acp.codec.messages import (
     residue_decoder,
 )
 from dragoman_adapters.wire import failures
+from dragoman_adapters.wire.reports import encode_report
 from dragoman_adapters.wire.times import to_datetime, to_micros
 
 STATUS = {
@@ -138,7 +138,7 @@ def encode_stamps(outcome: ir.Outcome) -> Json:
     if outcome.terminal_reason:
         stamps["terminal_reason"] = outcome.terminal_reason
     if outcome.HasField("report"):
-        stamps["qom_report"] = {"meets_profile": False, **to_json(outcome.report)}
+        stamps["qom_report"] = encode_report(outcome.report)
     if outcome.bare_reply:
         stamps["bare_reply"] = True
     return stamps

@@ -60,35 +60,33 @@ class EventWriter:
         return [document for artifact in unsent for document in self._artifact(ir.ArtifactUpdate(artifact=artifact))]
 
     def _artifact(self, update: ir.ArtifactUpdate) -> list[bytes]:
-        artifact = update.artifact
-        artifact_id, parts = artifact.artifact_id, list(artifact.parts)
+        artifact_id, parts = update.artifact.artifact_id, list(update.artifact.parts)
         sent = self._sent.get(artifact_id)
-        is_open = self._message is not None and artifact_id == self._open_id
+        message = self._message if artifact_id == self._open_id else None
         if update.withdrawn:
             self._sent.pop(artifact_id, None)
-            return self._close(more=True) if is_open else []
+            return self._close(more=True) if message else []
 
-        if sent is not None and update.append and self._message is not None and is_open:
-            added = encode_parts(parts, sent[-1] if sent else None)
-            self._message["parts"] += added
-            documents = _part_events(added, update.metadata)
+        if sent is not None and update.append:
+            if message:
+                documents = _extend(message, parts, sent, update.metadata)
+            else:
+                documents = self._switch_to(update, append=True) if parts else []
             sent += parts
-        elif sent is not None and update.append:
-            documents = self._switch_to(update, append=True) if parts else []
-            sent += parts
-        elif sent is not None and _joined(sent) == _joined(parts):
-            documents = []
-            if is_open and self._message is not None:  # it may now have its time of completion
-                self._message |= self._heading(ir.Artifact(artifact_id=artifact_id, metadata=artifact.metadata))
         else:
-            documents = self._switch_to(update, append=False)
+            rest = None if sent is None else _beyond(sent, parts)
+            if message and sent is not None and rest is not None:
+                message |= self._heading(update.artifact)  # it may now have its time of completion
+                documents = _extend(message, rest, sent, update.metadata)
+            else:
+                documents = [] if rest == [] else self._switch_to(update, append=False)
             self._sent[artifact_id] = parts
         if update.last_chunk and artifact_id == self._open_id:
             documents += self._close(more=False)
         return documents
 
     def _heading(self, artifact: ir.Artifact) -> Json:
-        message = encode_artifact(artifact, None, self._role, None)
+        message = encode_artifact(ir.Artifact(metadata=artifact.metadata), None, self._role, None)
         return {name: message[name] for name in ("role", "created_at", "completed_at") if name in message}
 
     def _switch_to(self, update: ir.ArtifactUpdate, append: bool) -> list[bytes]:
@@ -140,6 +138,12 @@ def _run_event(run: Json) -> bytes:
     return encode({"type": "run." + run["status"], "run": run})
 
 
+def _extend(message: Json, parts: list[ir.Part], sent: list[ir.Part], metadata: bytes) -> list[bytes]:
+    added = encode_parts(parts, sent[-1] if sent else None)
+    message["parts"] += added
+    return _part_events(added, metadata)
+
+
 def _part_events(parts: list[Json], metadata: bytes) -> list[bytes]:
     events: list[Json] = [{"type": "message.part", "part": part} for part in parts]
     if metadata and events:
@@ -154,12 +158,30 @@ def _sole_object(message: ir.Message) -> bytes | None:
     return data if data.startswith(b"{") and message == plain else None
 
 
-def _joined(parts: Iterable[ir.Part]) -> list[object]:
-    """The parts, however their text was cut into chunks."""
-    joined: list[object] = []
+def _beyond(sent: list[ir.Part], parts: list[ir.Part]) -> list[ir.Part] | None:
+    """What `parts` add to those sent, however the text was cut into chunks; None if they do not begin with them."""
+    old, new = _joined(sent), _joined(parts)
+    if new[: len(old)] == old:
+        return new[len(old) :]
+    last = len(old) - 1
+    if last >= len(new) or new[:last] != old[:last]:
+        return None
+    form = _text_form(old[last])
+    if form is None or form != _text_form(new[last]) or not new[last].text.startswith(old[last].text):
+        return None
+    new[last].text = new[last].text.removeprefix(old[last].text)
+    return new[last:]
+
+
+def _joined(parts: Iterable[ir.Part]) -> list[ir.Part]:
+    """Makes one new part of each run of like text."""
+    joined: list[ir.Part] = []
     for form, group in groupby(parts, _text_form):
         run = list(group)
-        joined += run if form is None else [(form, "".join(part.text for part in run))]
+        if form is not None:
+            text = "".join(part.text for part in run)
+            run = [ir.Part(text=text, media_type=form[0], filename=form[1], metadata=form[2])]
+        joined += run
     return joined
 
 
