@@ -86,6 +86,7 @@ class Service:
         async def serve(_: object, context: Context) -> bytes | None:
             call = gateway.open_call(self._front, operation, grpc_status.text_metadata(context.invocation_metadata()))
             try:
+                gateway.check_room()
                 await gateway.door.admit(call, _peer_address(context), self._certificate_names(context))
                 response = await answer(await self._read(context, kind), call, context)
                 context.set_trailing_metadata(self._stamps(call))
