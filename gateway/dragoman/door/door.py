@@ -33,10 +33,20 @@ class Door:
         self._tls = tls.server_context(settings.tls) if settings.tls else None
         self.authenticates = self._identity.authenticates
         _check_exposure(settings, self.authenticates)
+        if previous:
+            self._check_change(settings, previous)
         # A page under a foreign name gains nothing where every call needs a secret that the page has not.
         needs_secret = self.authenticates and not settings.identity_header
         any_host = needs_secret and not settings.allowed_hosts and not is_loopback(settings.listen)
         self.hosts = Hosts(settings, any_host=any_host)
+
+    def _check_change(self, settings: Settings, previous: Door) -> None:
+        if previous.authenticates and not self.authenticates and settings.auth is None:
+            raise ConfigError(
+                'auth: with its last way to authenticate removed, anyone would get in. Keep one, or set "passthrough".'
+            )
+        if self._tls and previous._tls and self._tls.verify_mode != previous._tls.verify_mode:
+            raise ConfigError("tls.client_ca: turning it on or off takes a restart.")
 
     async def admit_http(self, call: Call, request: web.Request, public: bool) -> None:
         self.hosts.check(request, public)

@@ -27,7 +27,8 @@ class Outbound:
     def __init__(self, settings: Settings, previous: Self | None) -> None:
         self._forward_headers = settings.forward_headers
         self._credential_names = {name.lower() for name in settings.credential_headers}
-        self._secrets: dict[SecretSource, tuple[str, float]] = {}  # each with the time to read it again
+        # Each with the time to read it again. Tasks that began before a reload still use the earlier sources.
+        self._secrets: dict[SecretSource, tuple[str, float]] = dict(previous._secrets) if previous else {}
         self._tokens: dict[OAuthClient, Kept[str]] = {}
         self._check_forwarded("forward_headers", settings.forward_headers)
         for name, agent in settings.agents.items():
