@@ -75,6 +75,7 @@ def test_a_good_payload_passes_in_any_form(check, parts):
         ([Part(text='{"customer": 5, ' + GOOD_TEXT[1:])], "/customer", "repeated"),
         ([Part(text=GOOD_TEXT.replace('"item"', '"\\u0063ount": -1, "item"'))], "/lines/0/count", "repeated"),
         ([Part(text='{"customer": 5, "x": "\\u0022\\u0022", ' + GOOD_TEXT[1:])], "/customer", "repeated"),
+        ([Part(text="Order:"), SKILL_METADATA, data(GOOD_ORDER)], "", "must follow the payload"),
         ([data(GOOD_ORDER), data({})], "", "2 JSON parts"),
         ([Part(text=GOOD_TEXT), data({}), data({})], "", "2 JSON parts"),
         ([Part(text=' {"customer": NaN}'), data(GOOD_ORDER)], "", "other JSON"),

@@ -4,6 +4,7 @@ import pytest
 
 from dragoman.hashing import semantic_hash
 from tests.contracts.registries import GOOD_ORDER, LINE, ORDER
+from tests.harness import wait_until
 from tests.harness.process import http
 from tests.mpl.callers import a2a, a2a_task, acp_run
 from tests.mpl.peer import answer, send
@@ -105,7 +106,12 @@ PYTHON = {"code": "E-QOM-BREACH", "message": "low", "details": {"metric": "groun
 @pytest.mark.parametrize(
     ("status", "body", "code", "details"),
     [
-        (400, proxy("Schema error at /a: no"), "E-SCHEMA-FIDELITY", {"validation_errors": [{"path": "/a", "message": "no"}]}),
+        (
+            400,
+            proxy("Schema error at /a: no"),
+            "E-SCHEMA-FIDELITY",
+            {"validation_errors": [{"path": "/a", "message": "no"}]},
+        ),
         (400, proxy("Unknown SType: x"), "E-UNKNOWN-STYPE", {"maybe_delivered": False}),
         (400, proxy("Semantic hash mismatch"), "E-HASH-MISMATCH", {}),
         (400, proxy("IC error [r]: no"), "E-QOM-BREACH", {}),
@@ -113,28 +119,55 @@ PYTHON = {"code": "E-QOM-BREACH", "message": "low", "details": {"metric": "groun
         (400, PYTHON, "E-QOM-BREACH", {"metric": "groundedness"}),
         (200, PYTHON, "E-QOM-BREACH", {"maybe_delivered": True}),
         (200, {"id": "1", "payload": {"error": PYTHON}}, "E-QOM-BREACH", {}),
-        (400, {"code": "E-SEMANTIC-HASH-MISMATCH", "message": "m", "hints": ["h"]}, "E-HASH-MISMATCH", {"hints": ["h"]}),
+        (
+            400,
+            {"code": "E-SEMANTIC-HASH-MISMATCH", "message": "m", "hints": ["h"]},
+            "E-HASH-MISMATCH",
+            {"hints": ["h"]},
+        ),
         (400, {"error": "E-NEGOTIATION-FAILED", "message": "m"}, "E-HANDSHAKE-FAILED", {}),
         (403, {"error": "E-POLICY-DENIED", "message": "m"}, "permission_denied", {}),
-        (504, {"error": {"code": "E-TIMEOUT", "message": "m", "details": {"timeout_ms": 5}}}, "E-TIMEOUT", {"timeout_ms": 5}),
+        (
+            504,
+            {"error": {"code": "E-TIMEOUT", "message": "m", "details": {"timeout_ms": 5}}},
+            "E-TIMEOUT",
+            {"timeout_ms": 5},
+        ),
         (500, {"code": "E-INTERNAL", "message": "at http://db.internal/x"}, "run_failed", {"task_state": "failed"}),
-        (200, {"error": {"code": -32602, "message": "m", "data": {"stype": "s", "errors": []}}}, "E-SCHEMA-FIDELITY", {}),
+        (
+            200,
+            {"error": {"code": -32602, "message": "m", "data": {"stype": "s", "errors": []}}},
+            "E-SCHEMA-FIDELITY",
+            {},
+        ),
         (200, {"jsonrpc": "2.0", "error": {"code": -32000, "message": "m"}}, "run_failed", {}),
         (200, {"jsonrpc": "2.0", "id": 1}, "invalid_agent_response", {}),
-        (429, {"error": {"type": "insufficient_quota", "code": "insufficient_quota", "message": "m"}}, "insufficient_quota", {}),
+        (
+            429,
+            {"error": {"type": "insufficient_quota", "code": "insufficient_quota", "message": "m"}},
+            "insufficient_quota",
+            {},
+        ),
         (429, {"detail": "slow down"}, "rate_limited", {}),
         (500, {"detail": "Traceback from db.internal"}, "upstream_error", {}),
         (404, {"detail": "Not Found"}, "invalid_agent_response", {}),
         (200, {"stype": LINE, "payload": {"item": "secret"}}, "E-SCHEMA-FIDELITY", {"subject": "output"}),
         (200, {"stype": "a.b.C.v1", "payload": "secret", "sem_hash": "b3:0"}, "E-HASH-MISMATCH", {"expected": "b3:0"}),
     ],
-)  # fmt: skip
+)
 def test_each_shape_of_error_is_understood(near, mpl_peer, marker, status, body, code, details):
     response = replying(near, marker, status=status, body=body)
     assert {"code": code, **details}.items() <= response.json()["error"]["details"].items()
     assert "db.internal" not in response.text
     assert "secret" not in response.text
     assert mpl_peer.deliveries(marker) == 1
+
+
+def test_a_cancel_is_refused_and_the_task_goes_on(near, mpl_peer, marker):
+    run = f"{near.url}/runs/{acp_run(near, 'plain', {'content': f'hold {marker}'}, mode='async').json()['run_id']}"
+    assert "cannot cancel" in http.post(f"{run}/cancel").text
+    mpl_peer.release(marker)
+    wait_until(lambda: http.get(run).json()["status"] == "completed")
 
 
 def test_a_reply_that_is_not_json(near):

@@ -105,3 +105,21 @@ def test_a_card_announces_the_contract(gateway):
     card = http.get(f"{gateway.url}/a2a/shop/.well-known/agent-card.json", headers={"A2A-Version": "1.0"}).json()
     extensions = {extension["uri"]: extension for extension in card["capabilities"]["extensions"]}
     assert extensions["urn:dragoman:extension:mpl-contract:v1"]["params"]["input"] == ORDER
+
+
+def test_novaos_is_held_to_a_contract_on_the_newest_turn(serve, registry, novaos_peer):
+    config = f"""
+        agents.shop = {{ url = "novaos+{novaos_peer.url}", input = "{ORDER}", output = "{ORDER}" }}
+        agents.writer = {{ url = "novaos+{novaos_peer.url}", output = "{ORDER}" }}
+    """
+    gateway = serve("--registry", registry, config=config)
+    turns = [("user", "hello"), ("agent", "hi"), ("user", json.dumps(GOOD_ORDER))]
+    messages = [{"role": role, "parts": [{"content": text}]} for role, text in turns]
+    assert (
+        http.post(f"{gateway.url}/runs", json={"agent_name": "shop", "input": messages}).json()["status"] == "completed"
+    )
+    assert send(gateway, "writer", f"meta {json.dumps(GOOD_ORDER)}").json()["payload"] == GOOD_ORDER
+    # NovaOS repeats its output in the last status, which must be held back too.
+    streamed = a2a(gateway, "writer", {"text": "big 20"}, method="SendStreamingMessage").text
+    assert "E-SCHEMA-FIDELITY" in streamed
+    assert "x" * 20 not in streamed

@@ -36,7 +36,7 @@ def test_provenance_reaches_the_agent(gateway):
     seen = json.loads(reply["payload"])
     assert seen["message_id"] == "e-2"
     kept = {"stype": NOTE, "features": ["x"], "provenance": {"intent": "look"}}
-    assert seen["request"]["metadata"] == {"dragoman/mpl": kept}
+    assert seen["metadata"]["dragoman/mpl"] == kept
 
 
 @pytest.mark.parametrize(

@@ -95,5 +95,6 @@ async def test_every_captured_websocket(gateway, captures):
         async with websockets.connect(url, proxy=None) as socket:
             for frame in frames:
                 await socket.send(frame["ws_sent"])
-                assert isinstance(reply := await socket.recv(), str)
+                reply = await socket.recv()
+                assert isinstance(reply, str)
                 assert_accepted(json.loads(frame["ws_sent"]), json.loads(reply))

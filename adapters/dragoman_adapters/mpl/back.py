@@ -68,6 +68,8 @@ class MplBack(Back):
         )
         if stype and stype not in self._agreed and self._settings.mode == "production":
             await self._agree_on(stype, delivery.headers)
+        if not request.task_id:  # MPL names no task, and a cancel would wait for a name before it is refused
+            yield [ir.Event(task_id=delivery.task.id)]
         with await self._client.open("POST", self._url, {**delivery.headers, **_JSON}, body) as reply:
             body = await reply.read()
         try:
@@ -146,7 +148,8 @@ def _answer_in(body: bytes) -> handshake.Answer | None:
 def _ended_by(error: GatewayError) -> ir.Task:
     """The task of an agent that took the message and then failed."""
     details = error.details
-    details.pop("task_id", None)
+    for name in ("task_id", "run_id"):  # another gateway's, which mean nothing to our caller
+        details.pop(name, None)
     task = ir.Task(status=ir.Status(state=_ENDS.get(str(details.pop("task_state", "")), ir.STATE_FAILED)))
     task.outcome.terminal_reason = str(details.pop("terminal_reason", ""))
     if task.status.state != ir.STATE_CANCELED:

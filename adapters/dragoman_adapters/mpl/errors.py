@@ -68,13 +68,20 @@ def _is_mpl_code(code: str) -> bool:
 def read(document: dict[str, Any], status: int, headers: Mapping[str, str]) -> GatewayError:
     """The error that a server's JSON reports, in any of MPL's shapes."""
     found = _innermost(document)
-    error = _from_a_gateway(found, status) or _from_mpl(found, status)
-    if error.code == "run_failed" and status >= 400 and status != 500 and not _code_of(found):
-        by_status = failures.from_http(status, headers, b"")
-        if by_status.code != "invalid_agent_response":
-            by_status.message += f" {error.message}" if status < 500 else ""
-        return by_status
-    return failures.with_headers(error, headers)
+    if error := _from_a_gateway(found, status):
+        return failures.with_headers(error, headers)
+    text = _text_of(found)
+    if status < 300 or _code_of(found) or found.get("code") in _RPC_REFUSALS or (status == 500 and text):
+        return failures.with_headers(_from_mpl(found, status), headers)
+    error = failures.from_http(status, headers, b"")
+    if status < 500 and text:
+        error.message += f" {text}"
+    return error
+
+
+def _text_of(found: dict[str, Any]) -> str:
+    texts = (found.get("message"), found.get("error"))
+    return _ADDRESS.sub("(an address)", next((text for text in texts if isinstance(text, str) and text), ""))
 
 
 def _innermost(document: dict[str, Any]) -> dict[str, Any]:
@@ -113,8 +120,7 @@ def _from_mpl(found: dict[str, Any], status: int) -> GatewayError:
         code = "run_failed"
     if own_code and own_code != code:
         details["mpl_code"] = own_code
-    texts = (found.get("message"), found.get("error"), own_code, "The agent failed.")
-    message = _ADDRESS.sub("(an address)", next(text for text in texts if isinstance(text, str) and text))
+    message = _text_of(found) or own_code or "The agent failed."
     if code == "E-CONNECTION-FAILED":  # its text names hosts and ports
         message = "The agent's MPL server could not reach what stands behind it."
     elif isinstance(findings, list) and findings:

@@ -102,7 +102,7 @@ def refuse(error: dict[str, Any]) -> dict[str, Any]:
     details = error["details"]
     return {
         "type": REFUSAL,
-        "message": error["message"],
+        "message": error["message"].removeprefix("[E-HANDSHAKE-FAILED] "),  # the SDKs add that
         "reason": details.get("reason", details["code"]),
         "server_stypes": details.get("server_stypes", []),
         "error": error,

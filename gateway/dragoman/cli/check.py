@@ -10,7 +10,9 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from dragoman.cli.documents import CannotRun, Document, read_document
+from dragoman.cli.documents import Document, read_document
+from dragoman.cli.running import CannotRun, printable
+from dragoman.config.load import load_settings
 from dragoman.config.settings import Settings
 from dragoman.contracts import Contracts, plain_stype
 from dragoman.contracts.measure import measure
@@ -113,8 +115,6 @@ class _Job:
     def _settings(self) -> Settings:
         if not self.config:
             return Settings(registry=self.registry)
-        from dragoman.config.load import load_settings
-
         settings = load_settings(self.config, flags={})
         return replace(settings, registry=self.registry or settings.registry)
 
@@ -181,12 +181,7 @@ def _check_sample(path: Path, stype: SType, profile: Profile, must_pass: bool) -
 def _show(result: Result) -> None:
     mark = click.style("ok  ", fg="green") if result.ok else click.style("FAIL", fg="red", bold=True)
     said = result.summary if result.summary.startswith(result.subject) else f"{result.subject}: {result.summary}"
-    click.echo(f"{mark} {_printable(said)}")
+    click.echo(f"{mark} {printable(said)}")
     for problem in result.problems:
         place = f"{problem['assertion']} ({problem['severity']})" if "assertion" in problem else problem["path"] or "/"
-        click.echo(f"       {click.style(_printable(place), bold=True)}: {_printable(problem['message'])}")
-
-
-def _printable(text: str) -> str:
-    """A payload's keys stand in paths and messages, and must not steer the terminal."""
-    return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
+        click.echo(f"       {click.style(printable(place), bold=True)}: {printable(problem['message'])}")

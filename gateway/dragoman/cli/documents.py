@@ -6,14 +6,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import click
 import msgspec
 
+from dragoman.cli.running import CannotRun
 from dragoman.v1 import ir_pb2 as ir
-
-
-class CannotRun(click.ClickException):
-    exit_code = 2  # 1 is kept for a payload that was read, and failed
 
 
 class Document(NamedTuple):

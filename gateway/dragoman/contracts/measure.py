@@ -7,7 +7,7 @@ import msgspec
 
 from dragoman.contracts.assertions import Compliance
 from dragoman.contracts.profiles import INSTRUCTION_COMPLIANCE, Profile
-from dragoman.contracts.reading import UnreadableError, read_payload, syntax_error
+from dragoman.contracts.reading import UnreadableError, read_payload, refuse_decoy, syntax_error
 from dragoman.contracts.registry import SType
 from dragoman.errors import GatewayError, agent_fault, refusal
 from dragoman.v1 import ir_pb2 as ir
@@ -29,6 +29,8 @@ _FLAWLESS = Measurement(1.0, 1.0)
 
 def measure(subject: str, stype: SType, profile: Profile, parts: Sequence[ir.Part]) -> Measurement:
     try:
+        if subject == "input":
+            refuse_decoy(parts)
         payload, size = read_payload(parts)
         violations = _violations(stype, payload, size)
     except UnreadableError as error:

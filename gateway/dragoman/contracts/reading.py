@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dragoman.payload import Piece, is_json_type, json_texts, payload_in, pieces_of
+from dragoman.payload import Piece, is_content, is_json_type, json_texts, payload_in, pieces_of
 from dragoman.v1 import ir_pb2 as ir
 
 Path = tuple[str | int, ...]
@@ -29,13 +29,18 @@ class UnreadableError(Exception):
 def read_payload(parts: Sequence[ir.Part]) -> tuple[Any, int]:
     """The payload's value, and the size of its text."""
     pieces = pieces_of(parts)
-    if len(pieces) == 1 and pieces[0][0] == "data":
-        return _read(pieces[0][1]), len(pieces[0][1])
     text = payload_in(pieces)
     value = _read(text)
     if len(pieces) > 1 or (pieces and pieces[0][0] in ("raw", "url")):
         _refuse_rivals(parts, pieces, value)
     return value, len(text)
+
+
+def refuse_decoy(parts: Sequence[ir.Part]) -> None:
+    """Agents commonly read the first data part, so a caller may not put unchecked skill metadata there."""
+    counted = [is_content(part) for part in parts if part.data] if len(parts) > 1 else []
+    if any(counted) and not counted[0]:
+        raise UnreadableError("skill metadata must follow the payload, or it could be taken for it")
 
 
 def syntax_error(text: str) -> str:
