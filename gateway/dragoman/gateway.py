@@ -103,6 +103,10 @@ class Gateway:
     def ready(self) -> bool:
         return not self.draining and not self.store.committer.failing
 
+    def check_room(self) -> None:
+        if self.open_calls > self.settings.limits.connections:
+            raise refusal("service_unavailable", "Too many calls are open (limits.connections).", retry_after=1)
+
     def check_accepting(self) -> None:
         if self.draining:
             raise refusal("service_unavailable", "The gateway is shutting down.", retry_after=1)

@@ -1,7 +1,9 @@
 """What a task said: its output, and its part in a thread's history."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import takewhile
 
+from dragoman.payload import is_content
 from dragoman.v1 import ir_pb2 as ir
 
 
@@ -49,19 +51,43 @@ def turn_messages(task: ir.Task) -> list[ir.Message]:
 def thread_messages(tasks: Iterable[ir.Task]) -> list[ir.Message]:
     """A thread's history. Turns that a caller sent again at the head of its input stand once."""
     history: list[ir.Message] = []
+    gists: list[Hashable] = []
     for task in tasks:
         if task.HasField("prelude"):
             history = list(task.prelude.messages)
+            gists = list(map(_gist, history))
         new = turn_messages(task)[len(task.prelude.messages) :]
-        history += new[overlap(history, new[: max(task.input_count - 1, 0)]) :]
+        new = new[count_resent(gists, list(map(_gist, new[: max(task.input_count - 1, 0)]))) :]
+        history += new
+        gists += map(_gist, new)
     return history
 
 
-def overlap(earlier: Sequence[ir.Message], later: Sequence[ir.Message]) -> int:
-    """How many messages at the head of `later` repeat the end of `earlier`."""
-    most = min(len(earlier), len(later))
-    old, new = ([(m.role, text_of(m)) for m in messages] for messages in (earlier[len(earlier) - most :], later[:most]))
-    return next((size for size in range(most, 0, -1) if old[-size] == new[0] and old[-size:] == new[:size]), 0)
+def count_resent(known: Sequence[Hashable], sent: Sequence[Hashable]) -> int:
+    """How many turns at the head of `sent` are known. Callers resend the latest turns, or some from the first on."""
+    count = _overlap(known, sent)
+    if known and sent and known[0] == sent[0]:
+        rest = iter(known)
+        count = max(count, sum(1 for _ in takewhile(lambda turn: turn in rest, sent)))
+    return count
+
+
+def _overlap(known: Sequence[Hashable], sent: Sequence[Hashable]) -> int:
+    """The longest end of `known` that `sent` begins with, in linear time (Knuth, Morris and Pratt)."""
+    sequence = [*sent, None, *known[max(len(known) - len(sent), 0) :]]
+    borders = [0]
+    for turn in sequence[1:]:
+        length = borders[-1]
+        while length and turn != sequence[length]:
+            length = borders[length - 1]
+        borders.append(length + (turn == sequence[length]))
+    return borders[-1]
+
+
+def _gist(message: ir.Message) -> Hashable:
+    """What stays the same when a caller sends a turn again."""
+    content = (part.data or part.raw or (part.text or part.url).encode() for part in message.parts if is_content(part))
+    return message.role, b"".join(content)
 
 
 def text_of(message: ir.Message) -> str:

@@ -21,6 +21,7 @@ from dragoman.errors import ConfigError, GatewayError, refusal
 from dragoman.v1 import ir_pb2 as ir
 
 if TYPE_CHECKING:
+    from dragoman.door.door import Door
     from dragoman.gateway import Gateway
 
 _CHECK_SECONDS = 2  # for a server that is down, or one of several
@@ -98,11 +99,13 @@ class Directory:
         """Whether every configured name is known."""
         return all(server.back is not None for server in self._unnamed)
 
-    async def discover(self, servers: Iterable[Server], call: Call | None = None) -> None:
+    async def discover(self, servers: Iterable[Server], call: Call | None = None, door: Door | None = None) -> None:
+        agent_headers = (door or self._gateway.door).agent_headers
+
         async def look(server: Server) -> None:
             had_problem = server.problem is not None
             try:
-                await server.discover(await self._gateway.door.agent_headers(server.endpoint.settings, call))
+                await server.discover(await agent_headers(server.endpoint.settings, call))
             except GatewayError as error:  # the gateway's own credentials could not be had
                 server.problem, server.checked_at = error, time.monotonic()
             self._index()

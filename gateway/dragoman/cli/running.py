@@ -37,13 +37,12 @@ def printable(text: str) -> str:
 
 
 def stop_signal() -> asyncio.Event:
-    """Set by the first SIGTERM or Ctrl-C. A second one ends the process at once."""
+    """Set by the first SIGTERM or Ctrl-C. A second Ctrl-C ends the process at once."""
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
 
     def stop() -> None:
         stopped.set()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))

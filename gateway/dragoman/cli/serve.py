@@ -1,13 +1,22 @@
 """`dragoman serve`"""
 
+import asyncio
+import gc
+import multiprocessing
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
 
 from dragoman.cli.banner import banner
-from dragoman.cli.running import run, stop_signal
+from dragoman.cli.running import CannotRun, run, stop_signal
+from dragoman.cli.workers import supervise
 from dragoman.config.load import load_settings
+from dragoman.config.settings import Settings
 from dragoman.errors import ConfigError
+from dragoman.reload import keep_configured
 from dragoman.service import serving
 from dragoman.telemetry.logs import configure_logging
 
@@ -33,15 +42,54 @@ def command(urls: tuple[str, ...], config: Path | None, **flags: object) -> None
     dragoman serve localhost:8000
     dragoman serve invoices=novaos+http://127.0.0.1:8001
     """
-    run(_serve(config, flags, urls))
+    load = partial(_load, config, flags, urls)
+    try:
+        if (settings := load()).workers > 1:
+            sys.exit(supervise(settings, partial(_work, config, load)))
+    except ConfigError as error:
+        raise CannotRun(str(error)) from error
+    run(_serve(config, load, announces=True))
 
 
-async def _serve(config: Path | None, flags: dict[str, object], urls: tuple[str, ...]) -> None:
+def _load(config: Path | None, flags: dict[str, object], urls: tuple[str, ...]) -> Settings:
     settings = load_settings(config, flags, urls)
     if not settings.urls and not settings.agents:
-        raise ConfigError("Name an agent's URL, as in `dragoman serve localhost:8000`, or give --config.")
+        raise ConfigError("There is no agent. Give a URL, as in `dragoman serve localhost:8000`, or [agents.NAME].")
+    return settings
+
+
+def _work(config: Path | None, load: Callable[[], Settings], announces: bool) -> None:
+    try:
+        run(_serve(config, load, announces))
+    except CannotRun as error:
+        error.show()
+        sys.exit(error.exit_code)
+
+
+async def _serve(config: Path | None, load: Callable[[], Settings], announces: bool) -> None:
+    settings = load()
     configure_logging(settings.log_level)
+    _tune_process()
     stopped = stop_signal()
+    if parent := multiprocessing.parent_process():  # a worker does not outlive its parent
+        asyncio.get_running_loop().add_reader(parent.sentinel, partial(_orphaned, parent.sentinel, stopped))
     async with serving(settings) as service:
-        click.echo(banner(service))
+        service.gateway.spawn(keep_configured(service.gateway, config, load))
+        if announces:
+            click.echo(banner(service))
+        gc.freeze()  # what start-up made is here to stay, so collections can skip it
         await stopped.wait()
+
+
+def _orphaned(sentinel: int, stopped: asyncio.Event) -> None:
+    asyncio.get_running_loop().remove_reader(sentinel)
+    stopped.set()
+
+
+def _tune_process() -> None:
+    gc.set_threshold(20_000)  # calls make few cycles, and many short-lived objects
+    if sys.platform == "linux":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # an open stream takes two sockets

@@ -21,7 +21,8 @@ class Limits(Section, frozen=True, kw_only=True):
     task_output_bytes: Count = 128 * MIB
     request_seconds: Seconds = 60  # for a caller to send its request
     write_seconds: Seconds = 60  # for a caller to take one write of a stream
-    connections: Count = 20_000
+    idle_seconds: Seconds = 120  # for a connection to bring its next request's headers
+    connections: Count = 20_000  # calls open at once
     keep_alive_seconds: Seconds = 15
     drain_seconds: Seconds = 25
     retention_seconds: Seconds = 7 * DAY

@@ -43,6 +43,7 @@ class Site:
         async def serve(request: web.Request) -> web.StreamResponse:
             call = gateway.open_call(front, operation, request.headers)
             try:
+                gateway.check_room()
                 await gateway.door.admit_http(call, request, public)
                 return await handler(request, call)
             except Exception as error:

@@ -12,7 +12,7 @@ from dragoman.agents.agent import Agent, Instance
 from dragoman.call import Call
 from dragoman.engine.fold import Fold
 from dragoman.engine.live import LiveTask
-from dragoman.errors import GatewayError
+from dragoman.errors import GatewayError, agent_fault
 from dragoman.ids import new_id, now
 from dragoman.lifecycle import ENDED, PAUSED
 from dragoman.store.changes import Claim, LostRaceError
@@ -26,9 +26,9 @@ _LOOK_SECONDS = 10
 
 
 async def find_thread(
-    gateway: Gateway, call: Call, context_id: str, agents: Iterable[Agent]
-) -> tuple[Agent, Instance, list[ir.Message]] | None:
-    async for agent, instance, headers in _sources(gateway, call, agents):
+    gateway: Gateway, call: Call, context_id: str, agent: Agent
+) -> tuple[Instance, list[ir.Message]] | None:
+    async for instance, headers in _sources(gateway, call, [agent]):
         # It belongs to the first caller to name it.
         owners = {row.owner for row in await gateway.store.thread(context_id, None, None)}
         if call.caller.authenticated and owners - {call.caller.owner}:
@@ -36,17 +36,29 @@ async def find_thread(
         try:
             async with asyncio.timeout(_LOOK_SECONDS):
                 messages = await instance.back.find_thread(context_id, headers)
-        except (GatewayError, TimeoutError):
+        except TimeoutError:
+            message = f"The agent's server did not say within {_LOOK_SECONDS} s whether it has this thread (adopt)."
+            raise agent_fault("upstream_timeout", message, maybe_delivered=False) from None
+        except GatewayError as error:
+            # Going on could start a known thread empty. But one dead instance must not stop the others.
+            if error.maybe_delivered or error.code != "upstream_unavailable" or len(agent.instances) == 1:
+                error.maybe_delivered = False
+                raise
             continue
         if messages is not None:
-            return agent, instance, messages
+            return instance, messages
     return None
 
 
 async def adopt_thread(gateway: Gateway, call: Call, context_id: str, agents: Iterable[Agent]) -> bool:
     """Keeps the thread's past as the prelude of an empty task."""
-    if found := await find_thread(gateway, call, context_id, agents):
-        agent, instance, messages = found
+    found = None
+    for agent in {agent.instances[0].server.url: agent for agent in agents}.values():
+        with suppress(GatewayError):  # the thread's next message asks its own agent again
+            if found := await find_thread(gateway, call, context_id, agent):
+                break
+    if found:
+        instance, messages = found
         task = ir.Task(id=new_id(), context_id=context_id, prelude=ir.Transcript(messages=messages))
         task.status.state = ir.STATE_COMPLETED
         await _keep(gateway, call, agent, task, Route(instance=instance.server.url, context_id=context_id), now())
@@ -55,7 +67,7 @@ async def adopt_thread(gateway: Gateway, call: Call, context_id: str, agents: It
 
 async def adopt_task(gateway: Gateway, call: Call, task_id: str) -> bool:
     agents = [agent for agent in gateway.agents.agents.values() if call.caller.may_use(agent.name)]
-    async for _, instance, headers in _sources(gateway, call, agents):
+    async for instance, headers in _sources(gateway, call, agents):
         with suppress(GatewayError, TimeoutError):  # a server that is down has no say in whether other tasks exist
             async with asyncio.timeout(_LOOK_SECONDS):
                 task = await instance.back.find_task(task_id, headers)
@@ -86,12 +98,10 @@ async def _keep(gateway: Gateway, call: Call, agent: Agent, task: ir.Task, route
         await gateway.store.save(change)
 
 
-async def _sources(
-    gateway: Gateway, call: Call, agents: Iterable[Agent]
-) -> AsyncIterator[tuple[Agent, Instance, Headers]]:
+async def _sources(gateway: Gateway, call: Call, agents: Iterable[Agent]) -> AsyncIterator[tuple[Instance, Headers]]:
     asked = set()
     for agent in agents:
         for instance in agent.instances if agent.settings.adopt else ():
             if instance.info is not None and instance.back.has_a_past and instance.server.url not in asked:
                 asked.add(instance.server.url)
-                yield agent, instance, await gateway.door.agent_headers(agent.settings, call)
+                yield instance, await gateway.door.agent_headers(agent.settings, call)

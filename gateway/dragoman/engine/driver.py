@@ -174,6 +174,7 @@ class Driver:
     def _failure(self, exception: Exception) -> ir.StatusUpdate:
         live, call = self.live, self.uplink.call
         error = incidents.report(exception, call.request_id if call else "", live.task.agent)
+        error.details.pop("run_id", None)  # a gateway behind this one names its own
         if error.maybe_delivered or live.saved_count:
             error.details["run_id"] = live.task.id
         return ended_by(error, "engine_fault" if error.code == "internal_error" else self.uplink.terminal_reason)

@@ -119,8 +119,8 @@ class Intake:
         if latest := await access.latest_in_thread(gateway, call, task.context_id, agent.name):
             before = Route.FromString(latest.route)
             owner, instance, route.context_id = latest.owner, agent.instance_at(before.instance), before.context_id
-        elif found := await adoption.find_thread(gateway, call, task.context_id, [agent]):
-            _, instance, messages = found
+        elif found := await adoption.find_thread(gateway, call, task.context_id, agent):
+            instance, messages = found
             route.context_id = task.context_id
             if not task.HasField("prelude"):
                 task.prelude.CopyFrom(ir.Transcript(messages=messages))

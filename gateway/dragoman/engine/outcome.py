@@ -30,6 +30,8 @@ def conclude(
 ) -> list[ir.Event]:
     """The last events of a turn. `output` has the artifacts, and is not `task` while they are held back."""
     events = []
+    if task.outcome.HasField("report"):  # it goes before one from a gateway behind this one
+        update.outcome.report.CopyFrom(task.outcome.report)
     if update.status.state == ir.STATE_COMPLETED:
         parts = final_parts(output.artifacts, update.status)
         update = _checked(task, update, parts, contracts, settings, nesting)
@@ -42,8 +44,6 @@ def conclude(
     status.time = now()
     outcome.input_hash = task.outcome.input_hash
     outcome.output_hash = "" if outcome.fault else hash_parts(parts)
-    if not outcome.HasField("report") and task.outcome.HasField("report"):
-        outcome.report.CopyFrom(task.outcome.report)
     if status.state in (ir.STATE_FAILED, ir.STATE_REJECTED) and not outcome.HasField("error"):
         message = text_of(status.message) or f"The agent's task ended as {state_name(status.state)}."
         outcome.error.CopyFrom(agent_fault("run_failed", message).to_ir())

@@ -44,7 +44,9 @@ class A2aBack(Back):
         if found is None or not found.recognised or found.card != card or found.link.transport is not transport:
             was_novaos = found is not None and isinstance(found.link, novaos.NovaOsLink)
             found = _Found(card, for_path, Link(transport, card))
-            if self._endpoint.scheme == "novaos" or (not await self._recognise(found, headers) and was_novaos):
+            if self._endpoint.scheme:
+                self._settle(found, is_novaos=self._endpoint.scheme == "novaos")
+            elif not await self._recognise(found, headers) and was_novaos:
                 self._settle(found, is_novaos=True)
             self._found = found
         return [self._described(card.info)]

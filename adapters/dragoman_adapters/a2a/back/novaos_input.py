@@ -1,8 +1,7 @@
 """A request as a NovaOS skill can take it: one message of text, and the rest in the platform context."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from itertools import takewhile
 
 import msgspec
 from msgspec import Raw
@@ -10,7 +9,7 @@ from msgspec import Raw
 from dragoman.adapter import Delivery
 from dragoman.errors import refusal
 from dragoman.payload import is_content, is_json_type
-from dragoman.transcript import turn_messages
+from dragoman.transcript import count_resent, turn_messages
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.wire import json
 
@@ -139,22 +138,5 @@ def _text(part: ir.Part) -> str:
     return part.text or _text_of_file(part) or ""
 
 
-def _joined(known: list[Turn], sent: Sequence[Turn]) -> list[Turn]:
-    """`known`, then what is new in `sent`. Callers send again either the latest turns or some from the first on."""
-    repeated = _overlap(known, sent)
-    if known and sent and known[0] == sent[0]:
-        rest = iter(known)
-        repeated = max(repeated, sum(1 for _ in takewhile(lambda turn: turn in rest, sent)))
-    return [*known, *sent[repeated:]]
-
-
-def _overlap(known: Sequence[Turn], sent: Sequence[Turn]) -> int:
-    """The longest end of `known` that `sent` begins with, in linear time (Knuth, Morris and Pratt)."""
-    sequence = [*sent, None, *known[max(len(known) - len(sent), 0) :]]
-    borders = [0]
-    for turn in sequence[1:]:
-        length = borders[-1]
-        while length and turn != sequence[length]:
-            length = borders[length - 1]
-        borders.append(length + (turn == sequence[length]))
-    return borders[-1]
+def _joined(known: list[Turn], sent: list[Turn]) -> list[Turn]:
+    return known + sent[count_resent(known, sent) :]
