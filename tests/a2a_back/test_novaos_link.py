@@ -27,8 +27,8 @@ def context(**keys):
     return json.dumps({CONTEXT_KEY: keys}).encode()
 
 
-@pytest.mark.parametrize("scheme", ["", "a2a", "novaos"])
-async def test_it_is_recognised_whatever_the_prefix(reach, novaos_peer, scheme):
+@pytest.mark.parametrize("scheme", ["", "novaos"])
+async def test_it_is_recognised_with_or_without_the_prefix(reach, novaos_peer, scheme):
     before = novaos_peer.deliveries("")
     info = (await reach(novaos_peer.url, scheme=scheme)).info
     assert (info.protocol, info.takes_history) == ("NovaOS (A2A 1.0 over JSONRPC)", True)
@@ -47,7 +47,7 @@ async def test_behind_authentication_it_is_recognised_at_the_first_call(reach, n
 @pytest.mark.parametrize("answer", [fault(-32601, "Unknown method 'DragomanProbe'."), result({}), status(500)])
 async def test_other_agents_are_probed_once_and_get_their_metadata_untouched(reach, mock, answer):
     mock.methods["DragomanProbe"] = answer
-    back = await reach(mock.url)
+    back = await reach(mock.url, scheme="")
     await run(back, "hi", metadata=context(user_id="ada"))
     assert not (await back.discover({}))[0].takes_history
     assert [call["method"] for call in mock.calls] == ["DragomanProbe", "SendStreamingMessage"]
@@ -57,7 +57,7 @@ async def test_other_agents_are_probed_once_and_get_their_metadata_untouched(rea
 async def test_identity_keys_are_refused_while_the_probe_cannot_tell(reach, mock):
     mock.methods["DragomanProbe"] = status(503)
     with pytest.raises(GatewayError, match="user_id"):
-        await run(await reach(mock.url), "hi", metadata=context(user_id="ada"))
+        await run(await reach(mock.url, scheme=""), "hi", metadata=context(user_id="ada"))
     assert mock.sends == []
 
 

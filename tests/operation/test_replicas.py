@@ -52,7 +52,8 @@ def nginx():
                   upstream gateways {{ server 127.0.0.1:{first.port}; server 127.0.0.1:{backup.port} backup; }}
                   server {{
                     listen {url.removeprefix("http://")};
-                    location / {{ proxy_pass http://gateways; proxy_http_version 1.1; proxy_set_header Host $http_host; }}
+                    proxy_http_version 1.1; proxy_set_header Host $http_host;
+                    location / {{ proxy_pass http://gateways; }}
                   }}
                 }}""")
             server.command = [program("nginx"), "-p", server.directory, "-c", "nginx.conf", "-e", "stderr"]
@@ -184,7 +185,8 @@ def test_workers_share_a_port_and_one_that_dies_is_replaced(serve, postgres, a2a
     gateway = serve(f"lab=a2a+{a2a10_peer.url}/jsonrpc", "--workers", "2", store=postgres, env=SECRET)
     wait_until(lambda: "listening" in gateway.stdout)
     runs = [run(gateway.url, f"say {number}").json() for number in range(10)]
-    assert len(workers := workers_of(gateway)) == 2
+    workers = workers_of(gateway)
+    assert len(workers) == 2
 
     os.kill(victim := min(workers), signal.SIGKILL)
     wait_until(lambda: len(workers_of(gateway) - {victim}) == 2 and gateway.ready())

@@ -11,6 +11,7 @@ _COMMANDS = {
     "inspect": "Show what an endpoint speaks.",
     "verify": "Replay saved requests against an agent.",
     "tasks": "List, show, watch, cancel and export a gateway's tasks.",
+    "console": "Print the link to a running gateway's console.",
     "hash": "Print the MPL semantic hash of a payload.",
     "check": "Check a payload, a registry or a configuration.",
     "key": "Make an API key for a caller.",
