@@ -84,6 +84,8 @@ def test_a_call_without_a_good_key_is_challenged(gateway, made):
 def test_cards_and_probes_need_no_credential(gateway):
     for path in ("/a2a/lab/.well-known/agent-card.json", "/healthz", "/readyz"):
         assert http.get(gateway.url + path).status_code == 200
+    for path in ("/a2a/unknown/.well-known/agent-card.json", "/.well-known/agent-card.json"):
+        assert "trusted" not in http.get(gateway.url + path).text  # an agent's name
 
 
 def test_a_named_caller_is_one_owner_by_any_of_its_proofs(gateway, login):
@@ -142,7 +144,7 @@ def test_a_token_needs_its_issuers_signature(gateway, login, partner):
         partner.token("alice", header=header, iss=login.name),
         login.token("alice").rpartition(".")[0] + ".",
         "a.b.c",
-        "W10.W10.W10",
+        "WyJhbGciXQ." + login.token("alice").partition(".")[2],  # its header is a list
     ]
     assert [refused(run(gateway, headers=bearer(token))) for token in tokens] == [UNKNOWN] * len(tokens)
 

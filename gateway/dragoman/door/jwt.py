@@ -1,6 +1,7 @@
 """JSON Web Tokens, checked against the keys that their issuers publish."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 from joserfc import jwk, jws
-from joserfc.errors import JoseError
+from joserfc.errors import JoseError, SecurityWarning
 
 from dragoman.config.settings import DAY, JwtIssuer
 from dragoman.door.checks import setting, unauthenticated, web_url
@@ -27,6 +28,7 @@ _REGISTRY = jws.JWSRegistry(
     strict_check_header=False,
 )
 _REGISTRY.max_header_length = 8192  # some issuers put their certificates there
+warnings.filterwarnings("ignore", "EdDSA is deprecated", SecurityWarning)  # the issuer chooses, and many still use it
 
 
 class _Issued(msgspec.Struct):
@@ -69,7 +71,7 @@ class Tokens:
             issuer = msgspec.json.decode(signed.payload, type=_Issued).iss
         except _UNUSABLE:
             return None
-        if issuer not in self._urls:
+        if issuer not in self._urls or not isinstance(signed.protected, dict):
             return None
         claims = _checked_claims(signed.payload, self._audiences[issuer])
         await self._check_signature(signed, self._keys[self._urls[issuer]])
