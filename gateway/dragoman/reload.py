@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from dragoman.admin.token import admin_token
 from dragoman.agents.directory import Directory
 from dragoman.agents.server import Server
 from dragoman.config.settings import Settings
@@ -15,6 +16,7 @@ from dragoman.door.door import Door
 from dragoman.errors import ConfigError, GatewayError, refusal
 from dragoman.gateway import Gateway
 from dragoman.store.database import UnavailableError
+from dragoman.telemetry.logs import configure_logging
 from dragoman.v1.record_pb2 import Route
 
 _WATCH_SECONDS = 0.5
@@ -40,6 +42,7 @@ async def keep_configured(gateway: Gateway, path: Path | None, load: Callable[[]
             tried = seen
             try:
                 await reconfigure(gateway, load())
+                configure_logging(gateway.settings.log_level)
                 logger.info("configuration reloaded")
             except (ConfigError, GatewayError, UnavailableError) as error:
                 fields = {"problem": str(error)}
@@ -56,6 +59,7 @@ async def reconfigure(gateway: Gateway, settings: Settings) -> None:
             raise ConfigError(f"{key}: this setting changes only with a restart.")
     if (settings.tls is None) != (gateway.settings.tls is None):
         raise ConfigError("tls: turning it on or off takes a restart.")
+    admin_token(settings, gateway.secret)
     contracts = await asyncio.to_thread(Contracts, settings)
     door = Door(gateway, settings, gateway.door)
     new = Directory(gateway, settings, contracts, old)

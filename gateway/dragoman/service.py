@@ -12,8 +12,10 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from dragoman.adapter import installed_adapters
+from dragoman.admin.routes import serve_admin
 from dragoman.config.load import join_address, split_address
 from dragoman.config.settings import Settings
+from dragoman.console import serve_console
 from dragoman.door.site import Site
 from dragoman.errors import ConfigError
 from dragoman.gateway import Gateway
@@ -45,6 +47,7 @@ async def serving(settings: Settings) -> AsyncIterator[Service]:
         url = await _listen_http(gateway, stack)
         gateway.url = (settings.public_url or url).rstrip("/")
         gateway.start()
+        gateway.telemetry.start()
         stack.push_async_callback(gateway.drain)
         yield Service(gateway, url, grpc)
 
@@ -53,11 +56,15 @@ async def _listen_http(gateway: Gateway, stack: AsyncExitStack) -> str:
     settings = gateway.settings
     site = Site(gateway)
     _add_probes(gateway, site.app)
+    serve_admin(gateway, site)
+    serve_console(site)
     for adapter in installed_adapters():
         if adapter.serve_http is not None:
             adapter.serve_http(gateway, site)
 
-    runner = web.AppRunner(site.app, access_log=None, shutdown_timeout=_FAREWELL_SECONDS)
+    runner = web.AppRunner(
+        site.app, access_log=None, shutdown_timeout=_FAREWELL_SECONDS, keepalive_timeout=settings.limits.idle_seconds
+    )
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
     host, port = split_address(settings.listen, "listen")

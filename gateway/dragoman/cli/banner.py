@@ -1,11 +1,15 @@
 """What a gateway prints when it has started: its agents, and the URL for each kind of caller."""
 
+import sys
+
 from click import style
 
-from dragoman.adapter import installed_adapters
+from dragoman.admin.overview import awaited_servers, caller_urls
+from dragoman.admin.token import admin_token, console_link
 from dragoman.agents.agent import Agent, Instance
 from dragoman.cli.running import printable
 from dragoman.errors import GatewayError
+from dragoman.gateway import Gateway
 from dragoman.service import Service
 
 
@@ -15,16 +19,20 @@ def banner(service: Service) -> str:
     for agent in gateway.agents.agents.values():
         lines += ["", style(agent.name, bold=True), *(_row("agent", _describe(i)) for i in agent.instances)]
         lines += _caller_rows(agent, gateway.url, service.grpc)
-    in_use = {instance.server for agent in gateway.agents.agents.values() for instance in agent.instances}
-    for server in gateway.agents.servers:
-        if server not in in_use:
-            lines += ["", f"{server.url}: {_awaited(server.problem)}"]
-    return "\n".join(lines) + "\n"
+    for server in awaited_servers(gateway):
+        lines += ["", f"{server.url}: {_awaited(server.problem)}"]
+    return "\n".join([*lines, "", f"{style('Console', bold=True)} {_console(gateway)}"]) + "\n"
+
+
+def _console(gateway: Gateway) -> str:
+    """Output that goes to no terminal tends to be collected, and is no place for a token."""
+    if sys.stdout is not None and sys.stdout.isatty():
+        return console_link(gateway.url, admin_token(gateway.settings, gateway.secret))
+    return f"{gateway.url}/console/ (`dragoman console` prints this link with its token)"
 
 
 def _caller_rows(agent: Agent, base: str, grpc: str | None) -> list[str]:
-    paths = {kind: path for adapter in installed_adapters() for kind, path in adapter.caller_paths.items()}
-    rows = [_row(kind, base + path.format(agent=agent.name).rstrip("/")) for kind, path in paths.items()]
+    rows = [_row(kind, url) for kind, url in caller_urls(agent, base).items()]
     return [*rows, _row("gRPC", f"{grpc}, as tenant {agent.name}")] if grpc else rows
 
 
