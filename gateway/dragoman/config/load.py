@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,17 @@ _PATH_KEYS = {"store", "registry", "file", "ca", "cert", "key", "client_ca"}
 
 def load_settings(path: Path | str | None, flags: Mapping[str, object], urls: Sequence[str] = ()) -> Settings:
     """`urls` are the command line's `[NAME=]URL` arguments."""
-    values = _read(Path(path)) if path else {}
+    values = read_config(Path(path)) if path else {}
     for flag in FLAGS:
-        if value := flags.get(flag) or os.environ.get(f"DRAGOMAN_{flag.upper()}"):
-            values[flag] = int(value) if flag == "workers" and isinstance(value, str) and value.isdecimal() else value
-    settings = _convert(values, f"{path}: " if path else "")
-    if urls := urls or os.environ.get("DRAGOMAN_URLS", "").split():
-        settings = _convert(_with_urls(values, urls), "")
+        values |= _override(flag, flags.get(flag))
+    return settings_from(values, urls or os.environ.get("DRAGOMAN_URLS", "").split(), str(path or ""))
+
+
+def settings_from(values: Mapping[str, Any], urls: Sequence[str] = (), source: str = "") -> Settings:
+    """Reads no file and no variable. `source` is named in what is said of a mistake."""
+    values = _with_urls(values, urls)
+    _refuse_mistake(values, source)
+    settings = msgspec.convert(values, Settings)
     _check(settings)
     return structs.replace(
         settings,
@@ -52,7 +57,7 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -70,33 +75,50 @@ def _anchor_paths(table: dict[str, Any], folder: Path, has_paths: bool = True) -
     for key, value in table.items():
         if isinstance(value, dict):
             _anchor_paths(value, folder, has_paths=key != "headers")
-        elif has_paths and key in _PATH_KEYS and isinstance(value, str) and "://" not in value:
-            table[key] = str(folder / Path(value).expanduser())
+        elif has_paths and key in _PATH_KEYS and isinstance(value, str) and value and "://" not in value:
+            table[key] = str(folder / os.path.expanduser(value))
 
 
-def _convert(values: dict[str, Any], source: str) -> Settings:
-    try:
-        return msgspec.convert(values, Settings)
-    except msgspec.ValidationError as error:
-        raise ConfigError(source + (explain(values) or str(error))) from error
+def _refuse_mistake(values: dict[str, Any], source: str) -> None:
+    if mistake := explain(values):
+        raise ConfigError(f"{source}: {mistake}" if source else mistake)
 
 
-def _with_urls(values: dict[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
-    agents, unnamed = dict(values.get("agents", {})), list(values.get("urls", ()))
-    named: dict[str, list[str]] = {}
+def _override(key: str, flag: object) -> dict[str, Any]:
+    """The setting as its flag or its variable gives it, if either does."""
+    variable = f"DRAGOMAN_{key.upper()}"
+    if not (text := str(flag or os.environ.get(variable, "")).strip()):
+        return {}
+    text = text.lower() if key in ("auth", "log_level") else text
+    values = {key: int(text) if key == "workers" and text.isdecimal() else text}
+    _refuse_mistake(values, f"--{key.replace('_', '-')}" if flag else variable)
+    return values
+
+
+def _with_urls(given: Mapping[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
+    """Adds the URLs to the file's values. Where those have the wrong shape, they are left to be refused."""
+    values, named = deepcopy(dict(given)), set()
     for argument in arguments:
-        if match := re.fullmatch(r"([^=:/?]+)=(.*)", argument):
-            named.setdefault(match[1], []).append(match[2])
-        else:
-            unnamed.append(argument)
-    for name, urls in named.items():
-        if len(urls) > 1:
-            raise ConfigError(f"The name {name!r} is given twice. To balance, list its URLs under [agents.{name}].")
-        agents[name] = {**agents.get(name, {}), "url": urls[0]}
-    return {**values, "agents": agents, "urls": unnamed}
+        if match := re.fullmatch(r"([^=:/?]*)=(.*)", argument):
+            name, url = match[1].strip(), match[2].strip()
+            if not name or not url:
+                raise ConfigError("NAME=URL takes both, with no space between, as in invoices=localhost:8000.")
+            if name in named:
+                raise ConfigError(f"The name {name!r} is given twice. To balance, list its URLs under [agents.{name}].")
+            named.add(name)
+            agents = values.setdefault("agents", {})
+            if isinstance(agents, dict) and isinstance(agents.setdefault(name, {}), dict):
+                agents[name]["url"] = url
+        elif isinstance(unnamed := values.get("urls", ()), list | tuple):
+            values["urls"] = [*unnamed, argument]
+    return values
 
 
 def _check(settings: Settings) -> None:
+    if "://" in (store := settings.store or "") and not store.startswith(("postgresql://", "postgres://")):
+        raise ConfigError(f"store: {store.partition('://')[0]}:// is not a store. Use a file's path or postgresql://….")
+    if settings.public_grpc and not re.fullmatch(r"(\[.+\]|[^:/\s]+):[0-9]{1,5}", settings.public_grpc):
+        raise ConfigError(f"public_grpc: {settings.public_grpc!r} is not HOST:PORT, such as agents.example.com:443.")
     if settings.public_url and not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", settings.public_url):
         raise ConfigError(
             f"public_url: {settings.public_url!r} is not a URL such as https://agents.example.com/prefix."
