@@ -49,8 +49,8 @@ class Identity:
     async def authenticate(self, headers: Mapping[str, str], from_proxy: bool, certificate: Sequence[str]) -> Caller:
         credentials = self._credentials(headers)
         proof = self._proxy_proof(headers, from_proxy) or await self._token_proof(headers)
-        if proof is None and certificate:
-            proof = self._certificate_proof(certificate)
+        if proof is None and (names := [name for name in certificate if name]):  # gRPC gives "" for no common name
+            proof = self._certificate_proof(names)
         if proof is None:
             raise unauthenticated(f"The request has no valid credential. This gateway takes {self._accepted}.")
         if (name := self._named.get(proof)) is not None:
@@ -106,7 +106,7 @@ class Identity:
             )
             raise refusal("permission_denied", message, setting="other_callers")
         owner = f"{method}:{self._gateway.secret.digest('proven owner', *proof)}"
-        name = f"{method}:{proof[-1][:128]}"
+        name = f"{method}:{proof[-1] if method == 'jwt' else ','.join(proof[1:])}"[:128]
         return Caller(owner, name if name.isprintable() else ascii(name), True, credentials, others)
 
 

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Mapping
+from ipaddress import ip_address
 from typing import Any
 
 from dragoman.config.settings import AgentTls, ListenerTls
@@ -31,8 +32,9 @@ def certificate_names(certificate: Mapping[str, Any] | None) -> list[str]:
     """The alternative names and the common name of a certificate that the handshake verified."""
     if not certificate:
         return []
-    kinds = ("DNS", "URI", "email", "IP Address")
-    names = [name for kind, name in certificate.get("subjectAltName", ()) if kind in kinds]
+    alternatives = certificate.get("subjectAltName", ())
+    names = [name for kind, name in alternatives if kind in ("DNS", "URI", "email")]
+    names += [str(ip_address(name)) for kind, name in alternatives if kind == "IP Address"]  # as gRPC spells them
     return names + [name for part in certificate["subject"] for kind, name in part if kind == "commonName"]
 
 
