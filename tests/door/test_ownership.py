@@ -1,6 +1,7 @@
 """Two callers share nothing, and one caller keeps everything when its token changes."""
 
 import json
+import threading
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -258,6 +259,29 @@ class TestRefreshingAfterA401:
     def test_with_an_idempotency_key(self, rotation, mode, marker):
         self.retry(rotation, lambda caller: caller.send(f"echo {marker}", mode=mode), **{"Idempotency-Key": marker})
         wait_until(lambda: rotation.peer.deliveries(marker) == 1)
+
+
+@pytest.mark.parametrize("key", [{}, {"Idempotency-Key": "1"}], ids=["session", "key"])
+def test_a_401_that_comes_after_the_acknowledgement_does_not_lock_the_caller_out(serve, server, key):
+    add_agent(server, "slow")
+    greet, acknowledged = server.routes["/slow"], threading.Event()
+
+    def answer(request):
+        if request.headers["Authorization"] != "Bearer expired":
+            return greet(request)
+        acknowledged.wait(30)
+        return 401, {}
+
+    server.routes["/slow"] = answer
+    gateway, context = serve(f"lab=a2a+{server.url}/slow"), str(uuid4())
+    before, after = (Acp(gateway, "lab", bearer(token) | key) for token in ("expired", "fresh"))
+    task = json.loads(before.send("hello", context, mode="async").text)["run_id"]
+    acknowledged.set()
+    wait_until(lambda: "invalid_api_key" in before.get(task).text)
+
+    reply = after.send("hello", context, mode="async")
+
+    assert reply.ok, reply
 
 
 def test_a_session_is_listed_under_a_new_token(rotation):
