@@ -18,10 +18,6 @@ def document(url: str) -> Json:
     types = [shapes.Failure, *(operation.gives for operation in OPERATIONS), *bodies]
     references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(types, references, strict=True))
-    for component in components.values():
-        for member in component.get("properties", {}).values():
-            if member.get("default", True) is shapes.ABSENT:
-                del member["default"]
     paths: dict[str, Json] = {}
     for operation in OPERATIONS:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, schemas)

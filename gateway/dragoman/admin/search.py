@@ -36,14 +36,14 @@ async def find_tasks(store: Store, search: Search) -> shapes.TaskPage:
     conditions = [f"{column} = ?" for column, text in texts.items() if text]
     if search.state:
         conditions.append(f"state = {_STATES[search.state]}")
-    oldest = 0
+    time, oldest = "updated_at", 0
     if search.id or search.thread:
         time = "updated_at + 0"  # keeps the planner from the index of times
     elif search.state and _STATES[search.state] not in ENDED:
-        time, oldest = "updated_at", await _window_start(store, before[0], f"state < 5 AND {conditions[-1]}")
+        oldest = await _window_start(store, before[0], f"state < 5 AND {conditions[-1]}")
         conditions.append("state < 5")  # lets it use the index of open tasks
-    else:
-        time, oldest = "updated_at", await _window_start(store, before[0], "1 = 1")
+    elif conditions:
+        oldest = await _window_start(store, before[0], "1 = 1")
     conditions += [f"{time} BETWEEN ? AND ?", f"({time} < ? OR id < ?)"]
     rows = await store.rows(
         f"{' AND '.join(conditions)} ORDER BY {time} DESC, id DESC LIMIT ?",

@@ -1,7 +1,7 @@
 """The documents of /api/v1. The OpenAPI schemas are made from these types, and a client can decode into them."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
@@ -10,7 +10,7 @@ State = Literal[
 ]
 Time = Annotated[datetime, Meta(tz=True)]
 
-ABSENT = Raw()
+ABSENT = cast(Raw, UNSET)  # false, and left out of the JSON; msgspec takes no union with Raw
 
 
 class Sparse(Struct, omit_defaults=True):

@@ -75,11 +75,11 @@ def event(position: int, serialised: bytes) -> shapes.Event:
 
 
 def read_part(part: shapes.Part) -> ir.Part:
-    given = {"text": part.text, "data": bytes(part.data) or UNSET, "raw": part.raw, "url": part.url}
+    given = {"text": part.text, "data": bytes(part.data) if part.data else UNSET, "raw": part.raw, "url": part.url}
     content = {name: value for name, value in given.items() if value is not UNSET}
     if len(content) > 1:
         raise refusal("invalid_request", f"A part has one kind of content, and this has {' and '.join(content)}.")
-    if (metadata := bytes(part.metadata)) and not metadata.startswith(b"{"):
+    if (metadata := bytes(part.metadata or b"")) and not metadata.startswith(b"{"):
         raise refusal("invalid_request", "A part's metadata must be an object.")
     result = ir.Part(media_type=part.media_type, filename=part.filename, metadata=metadata)
     for name, value in content.items():

@@ -29,10 +29,10 @@ def command(config: Path | None, token_only: bool, **flags: object) -> None:
         token = local_admin_token(settings)
     except ConfigError as error:
         raise CannotRun(str(error)) from error
-    click.echo(token if token_only else console_link(_url(settings), token))
+    click.echo(token if token_only else console_link(gateway_url(settings), token))
 
 
-def _url(settings: Settings) -> str:
+def gateway_url(settings: Settings) -> str:
     host, port = split_address(settings.listen, "listen")
     own = f"{'https' if settings.tls else 'http'}://{join_address(_LOOPBACK_FOR.get(host, host), port)}"
     return (settings.public_url or own).rstrip("/")

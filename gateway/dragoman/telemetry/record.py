@@ -38,13 +38,15 @@ class CallRecord(Struct, omit_defaults=True, gc=False):
 
 def record_of(call: Call) -> CallRecord:
     seconds = perf_counter() - call.started
-    outcome, task_id, state, own_seconds = OK, "", "", 0.0
+    outcome, task_id, state, own_seconds, first_chunk = OK, "", "", 0.0, call.first_chunk_seconds
     if (task := call.task) is not None:
         task_id, number = task.id, task.status.state
         state = _STATE_NAMES[number]
         if call.agent_seconds and number in SETTLED:  # this call ran the turn and saw it end; it did not only read
             own_seconds = max(seconds - call.agent_seconds, 1e-6)
-            if number in _FAILED:
+            if number == ir.STATE_COMPLETED:
+                first_chunk = first_chunk or seconds  # the output came all at once, with the end
+            elif number in _FAILED:
                 outcome = _known(task.outcome.error.code, "run_failed")
     if call.error is not None:
         outcome = _known(call.error.code, "upstream_error")
@@ -62,7 +64,7 @@ def record_of(call: Call) -> CallRecord:
         call.back,
         task_id,
         state,
-        int(call.first_chunk_seconds * 1e6),
+        int(first_chunk * 1e6),
         int(own_seconds * 1e6),
     )
 

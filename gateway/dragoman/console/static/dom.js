@@ -73,9 +73,15 @@ export function facts(pairs) {
 }
 
 export function problem(error) {
-  const ids = facts([["Request", error.request_id], ["Reference", error.reference]]);
-  const details = Object.keys(error.details ?? {}).length > 0 && h("pre", JSON.stringify(error.details, null, 2));
-  return h(".problem", { role: "alert" }, error.code && h("strong", error.code), h("p", error.message), details, ids);
+  const details = { ...error.details, request: error.request_id, reference: error.reference };
+  const list = facts(Object.entries(details).map(([name, value]) => [name.replaceAll("_", " "), detail(value)]));
+  return h(".problem", { role: "alert" }, error.code && h("strong", error.code), h("p", error.message), list);
+}
+
+function detail(value) {
+  if (Array.isArray(value)) return value.map((item) => h("p", detail(item)));
+  if (typeof value?.message !== "string") return typeof value === "string" ? value : JSON.stringify(value);
+  return [typeof value.path === "string" && h("code", `${value.path || "/"} `), value.message];
 }
 
 export function duration(ms) {

@@ -96,6 +96,10 @@ function instanceEntry({ url, weight, up, problem }, weighed) {
 function callerTable(traffic, scope) {
   const rows = traffic.filter(({ front }) => scope === "all" || isLegacy(front));
   if (!rows.length) return empty(scope === "all" ? "No call yet." : "Nobody has called over ACP or A2A 0.3 in 90 days.");
+  // By the hour, so that the rows of busy callers do not jump about.
+  const hours = (row) => Math.floor((Date.now() - new Date(row.last_at)) / 3_600_000);
+  const name = (row) => `${row.caller} ${row.front} ${row.agent}`;
+  rows.sort((a, b) => hours(a) - hours(b) || name(a).localeCompare(name(b)));
   const cells = rows.slice(0, MOST_ROWS).map(({ caller, front, agent, calls, errors, last_at }) => [
     h("a", { href: `#/tasks?${new URLSearchParams({ caller, front, agent })}`, title: caller }, caller),
     frontTag(front),

@@ -36,7 +36,7 @@ export class Timeline {
     this.#position = event.position + 1;
     if (event.kind === "opened") this.#open(event);
     else if (event.kind === "status") this.#status(event);
-    else if (event.kind === "message") this.#message(event.message);
+    else if (event.kind === "message") this.#answer(event.message);
     else this.#output(event);
   }
 
@@ -57,6 +57,13 @@ export class Timeline {
       this.#entry(".status", badge(state), elapsed, outcome?.error && problem(outcome.error));
     }
     this.state = state;
+  }
+
+  /** The log has an answer after the "working" that it led to. */
+  #answer(message) {
+    const last = this.#list.lastChild;
+    this.#message(message);
+    if (last.matches(".status:has(.busy)")) this.#list.append(last);
   }
 
   #message({ role, parts, metadata }) {
