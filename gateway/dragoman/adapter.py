@@ -49,6 +49,7 @@ class Delivery:
     front: str
     earlier_turns: Callable[[], Awaitable[list[ir.Message]]]  # reads the thread from the store
     owner: str = ""  # whose task it is; state at the agent must not be shared between owners
+    direct: bool = False  # the caller is the program that the gateway runs in, and is trusted
 
 
 @dataclass(slots=True)
@@ -81,6 +82,11 @@ class Back(ABC):
     """
 
     has_a_past = False  # callers may have used the endpoint directly: see `find_task` and `find_thread`
+
+    @property
+    def streams(self) -> bool:
+        """Whether output arrives as it is made."""
+        return True
 
     @abstractmethod
     async def discover(self, headers: Headers) -> list[ir.AgentInfo]:

@@ -34,6 +34,7 @@ class Call:
         "error",
         "extensions",
         "first_chunk_seconds",
+        "followed",
         "front",
         "headers",
         "operation",
@@ -60,6 +61,7 @@ class Call:
         self.error: GatewayError | None = None
         self.agent_seconds = 0.0  # spent waiting for the agent
         self.first_chunk_seconds = 0.0
+        self.followed = False  # the agent's answer stopped early, so the task was rejoined or polled
         self.span: object = None
         self.trace_headers: Mapping[str, str] | None = None  # replaces the caller's, when the gateway traces
 

@@ -13,7 +13,7 @@ from dragoman.config.load import store_location
 from dragoman.config.settings import Settings
 from dragoman.contracts import Contracts
 from dragoman.door.door import Door
-from dragoman.engine import upkeep
+from dragoman.engine import drain, upkeep
 from dragoman.engine.engine import Engine
 from dragoman.errors import GatewayError, refusal
 from dragoman.push import Webhooks
@@ -23,7 +23,6 @@ from dragoman.store.database import UnavailableError
 from dragoman.store.retention import prune
 from dragoman.store.store import Store
 from dragoman.telemetry import Telemetry
-from dragoman.v1 import ir_pb2 as ir
 
 Result = TypeVar("Result")
 
@@ -35,8 +34,10 @@ class Gateway:
         self.secret = secret
         self.url = ""  # the public URL, else the listener's
         self.grpc_address: str | None = None  # as cards give it
+        self.direct = False  # it is one program's own client: ids pass unchanged, and its caller is trusted
         self.draining = False
         self.open_calls = 0
+        self.senders: set[Call] = set()  # the open calls that brought a message
         self._store_fits = True
         self._jobs: set[asyncio.Task[Any]] = set()
 
@@ -65,6 +66,7 @@ class Gateway:
         self.spawn(self.webhooks.run())
         self.every(0.25, partial(upkeep.enforce_limits, self))
         self.every(0.25 if shared else 1, partial(upkeep.act_on_stored_cancels, self))
+        self.every(1, partial(upkeep.cancel_paused, self))
         self.every(1, partial(upkeep.recover, self))
         self.every(1, partial(upkeep.expire, self))
         self.every(1, self._check_agents)
@@ -74,20 +76,12 @@ class Gateway:
             self.every(0.1, partial(upkeep.mirror, self))
 
     async def drain(self) -> None:
-        """Refuses new work, and lets calls and tasks in flight finish, up to the deadline."""
+        """Refuses new work, and lets the work in flight finish, up to the deadline."""
         self.draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(self.settings.limits.drain_seconds):
-                while self.engine.drivers:
-                    await asyncio.sleep(0.02)
-        farewell = "The gateway is shutting down. The task goes on; read it later."
-        for live in list(self.engine.tasks.values()):
-            if live.driver is not None and not live.driver.journal.waiting_since:
-                live.driver.journal.flush()
-            live.trouble = GatewayError(
-                "service_unavailable", farewell, ir.ORIGIN_GATEWAY, True, {"run_id": live.task.id}
-            )
-            live.wake()
+                await drain.finish_work(self)
+        await drain.hand_over(self)
 
     async def close(self) -> None:
         jobs = [*self._jobs, *(driver.job for driver in self.engine.drivers)]
@@ -131,6 +125,7 @@ class Gateway:
 
     def close_call(self, call: Call) -> None:
         self.open_calls -= 1
+        self.senders.discard(call)
         self.telemetry.closed(call)
 
     def spawn(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
@@ -162,7 +157,7 @@ class Gateway:
 
     def _drop_tasks(self) -> None:
         for driver in list(self.engine.drivers):
-            if not driver.journal.waiting_since:  # those that wait are about to hear of it from the store
+            if driver.begun and not driver.journal.committing:  # the others hear of it from the store
                 driver.journal.stop()
                 driver.job.cancel()
                 self.engine.abandon(driver.live, LeaseLostError())

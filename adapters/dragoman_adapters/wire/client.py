@@ -85,7 +85,7 @@ class HttpClient:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_trust(tls) if tls else True),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=endpoint.settings.connect_seconds),
+            timeout=aiohttp.ClientTimeout(total=None, connect=endpoint.settings.connect_seconds),
             skip_auto_headers=("User-Agent", "Accept-Encoding"),
         )
 

@@ -68,7 +68,8 @@ def from_http(status: int, headers: Mapping[str, str], body: bytes) -> GatewayEr
 
 def with_headers(error: GatewayError, headers: Mapping[str, str]) -> GatewayError:
     """Keeps what the agent's headers say about trying again."""
-    error.challenge = headers.get("www-authenticate", "")
+    if (challenge := headers.get("www-authenticate", "")).isprintable():  # not so with bytes that are no UTF-8
+        error.challenge = challenge
     if (seconds := headers.get("retry-after", "")).isdecimal() and len(seconds) < 10:
         error.retry_after = int(seconds)
     return error

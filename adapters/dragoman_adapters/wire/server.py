@@ -1,11 +1,11 @@
 """HTTP responses to callers."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 
 from aiohttp import web
 
 from dragoman.call import Call
+from dragoman.door.site import write_in_pieces
 from dragoman.errors import GatewayError
 from dragoman.gateway import Gateway
 from dragoman_adapters.wire import sse
@@ -33,21 +33,17 @@ async def stream(
 ) -> web.StreamResponse:
     """Sends JSON documents as server-sent events. An empty batch is a keep-alive; an error ends with `abort`'s."""
     response = web.StreamResponse(headers={**call.stamps(), **_STREAM_HEADERS, **(headers or {})})
-
-    async def write(data: bytes) -> None:
-        async with asyncio.timeout(gateway.settings.limits.write_seconds):
-            await response.write(data)
-
+    seconds = gateway.settings.limits.write_seconds
     try:
         await response.prepare(request)
         try:
             async for documents in batches:
-                await write(sse.frames(documents) or sse.KEEP_ALIVE)
+                await write_in_pieces(response, sse.frames(documents) or sse.KEEP_ALIVE, seconds)
         except (ConnectionError, TimeoutError):
             raise
         except Exception as error:
             name = b"event: %b\n" % abort_event if abort_event else b""
-            await write(name + sse.frames([abort(gateway.fail(call, error))]))
+            await write_in_pieces(response, name + sse.frames([abort(gateway.fail(call, error))]), seconds)
     except (ConnectionError, TimeoutError):  # the caller left or stopped reading; its task goes on
         if request.transport:
             request.transport.abort()

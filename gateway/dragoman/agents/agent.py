@@ -66,6 +66,7 @@ class Agent:
         self.instances = instances
         self.info = ir.AgentInfo(name=name)
         self.found = False
+        self.source = instances[0].server  # of `info`
         self.only_skill = ""
         self.slots = asyncio.Semaphore(settings.max_in_flight)
         self._contract = contract
@@ -76,7 +77,8 @@ class Agent:
         for instance in self.instances:
             instance.refresh()
         by_weight = sorted(self.instances, key=lambda instance: -instance.weight)
-        theirs = next((instance.info for instance in by_weight if instance.info is not None), None)
+        first = next((instance for instance in by_weight if instance.info is not None), by_weight[0])
+        self.source, theirs = first.server, first.info
         self.found = theirs is not None
         if theirs is not None and (ours := self.present(theirs)) != self.info:
             self.info = ours

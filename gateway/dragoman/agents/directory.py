@@ -7,6 +7,7 @@ import logging
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,8 @@ class Directory:
         self._default = settings.default_agent
         self._limits = settings.limits
         self._contracts = contracts
-        self._reusable = list(previous.servers) if previous else []
+        same_registry = previous is not None and previous._contracts.stypes == contracts.stypes  # backs hold on to it
+        self._reusable = list(previous.servers) if previous and same_registry else []
         self.servers: list[Server] = []
         self.conflicts: list[str] = []  # names that more than one server offers
 
@@ -100,12 +102,14 @@ class Directory:
         return all(server.back is not None for server in self._unnamed)
 
     async def discover(self, servers: Iterable[Server], call: Call | None = None, door: Door | None = None) -> None:
-        agent_headers = (door or self._gateway.door).agent_headers
+        door = door or self._gateway.door
 
         async def look(server: Server) -> None:
             had_problem = server.problem is not None
+            settings = server.endpoint.settings
+            owner = call.caller.owner if call and door.forwards_credentials(settings, call) else ""
             try:
-                await server.discover(await agent_headers(server.endpoint.settings, call))
+                await server.discover(await door.agent_headers(settings, call), owner)
             except GatewayError as error:  # the gateway's own credentials could not be had
                 server.problem, server.checked_at = error, time.monotonic()
             self._index()
@@ -140,7 +144,14 @@ class Directory:
             await self.discover([instance.server for instance in agent.instances], call)
             if not agent.found:
                 raise agent.instances[0].problem()
+        if not agent.source.public:
+            await self._admit(call, agent)
         return agent
+
+    async def _admit(self, call: Call, agent: Agent) -> None:
+        """What a server told one caller's credentials is not for every caller."""
+        if not agent.source.shows(call.caller.owner):
+            await agent.source.admit(await self._gateway.door.agent_headers(agent.settings, call), call.caller.owner)
 
     async def find_by_name_or_skill(self, call: Call, name: str) -> tuple[Agent, str]:
         """As `find`, but `name` may also be a skill of the sole agent, and is then returned."""
@@ -161,7 +172,13 @@ class Directory:
         ]
         if missing:
             await self.discover(missing, call)
-        return [agent for agent in self.agents.values() if agent.found and call.caller.may_use(agent.name)]
+        agents = []
+        for agent in list(self.agents.values()):
+            if agent.found and call.caller.may_use(agent.name):
+                with suppress(GatewayError):
+                    await self._admit(call, agent)
+                    agents.append(agent)
+        return agents
 
     async def locate(self, name: str, url: str, call: Call | None) -> tuple[Agent, Instance]:
         """The instance that has a stored task."""
@@ -192,9 +209,15 @@ class Directory:
         for server in self._unnamed:
             if server.back is None and server.problem is not None:  # it may be the one that is meant
                 return replace(server.problem, message=f"{server.problem} Its name is not known until it answers.")
-        names = [known for known in self.agents if call is None or call.caller.may_use(known)]
+        names = [known for known in self.agents if call is not None and self._may_know(call, known)]
         problem = f"There is no agent named {name[:200]!r}." if name else "Name an agent, or set default_agent."
-        return refusal("agent_not_found", f"{problem} The agents are: {', '.join(names) or 'none'}.", agents=names)
+        listed = f" The agents are: {', '.join(names)}." if names else ""
+        return refusal("agent_not_found", problem + listed, agents=names)
+
+    def _may_know(self, call: Call, name: str) -> bool:
+        caller = call.caller
+        let_in = caller.authenticated or not self._gateway.door.authenticates
+        return let_in and caller.may_use(name) and (name in self._named or self.agents[name].source.shows(caller.owner))
 
 
 def _public_name(info: ir.AgentInfo) -> str:

@@ -14,6 +14,7 @@ from dragoman.v1 import ir_pb2 as ir
 _DISCOVERY_SECONDS = 10
 _FAILURES_TO_OPEN = 5
 _OPEN_SECONDS = 1
+_MOST_ADMITTED = 10_000
 
 
 def parse_endpoint(text: str, card: str | None, settings: AgentSettings, limits: Limits) -> Endpoint:
@@ -46,6 +47,8 @@ class Server:
         self.problem: GatewayError | None = None  # why the last look failed
         self.checked_at = float("-inf")
         self.in_flight = 0
+        self.public = False  # it describes its agents without a caller's credentials
+        self._admitted: set[str] = set()  # else, the owners to whom it lately has
         self._failures = 0
         self._failed_at = 0.0
         self._backs: list[Back] = []
@@ -70,22 +73,45 @@ class Server:
                 raise error
             self._failed_at = time.monotonic()
 
-    async def discover(self, headers: Headers) -> None:
-        """Reads the agents again. A failure leaves what was known, and is kept in `problem`."""
+    async def discover(self, headers: Headers, owner: str = "") -> None:
+        """Reads the agents again, with the credentials of `owner` if any.
+
+        A failure leaves what was known, and is kept in `problem`.
+        """
         asked_at = time.monotonic()
         async with self.looking:
             if self.checked_at > asked_at and not (self.problem and self.problem.status in (401, 403)):
                 return  # somebody else has just looked
             try:
-                async with asyncio.timeout(_DISCOVERY_SECONDS):
-                    self.agents, self.problem = await self._look(headers), None
-            except TimeoutError:
-                message = f"The agent did not describe itself within {_DISCOVERY_SECONDS} s."
-                self.problem = agent_fault("upstream_timeout", message, maybe_delivered=False)
+                self.agents, self.problem = await self._look_in_time(headers), None
+                self.public = self.public or not owner
+                self._admitted = {owner}
             except GatewayError as error:
-                self.problem = replace(error, maybe_delivered=False)
+                self.problem = replace(error)
+                if error.status in (401, 403) and not owner:
+                    self.public, self._admitted = False, set()
             self.checked_at = time.monotonic()
             self.note(reached=self.problem is None or self.problem.status < 500)
+
+    def shows(self, owner: str) -> bool:
+        return self.public or owner in self._admitted
+
+    async def admit(self, headers: Headers, owner: str) -> None:
+        """Raises unless the server describes its agents to this caller too."""
+        await self._look_in_time(headers)
+        if len(self._admitted) < _MOST_ADMITTED:
+            self._admitted.add(owner)
+
+    async def _look_in_time(self, headers: Headers) -> list[ir.AgentInfo]:
+        try:
+            async with asyncio.timeout(_DISCOVERY_SECONDS):
+                return await self._look(headers)
+        except TimeoutError:
+            message = f"The agent did not describe itself within {_DISCOVERY_SECONDS} s."
+            raise agent_fault("upstream_timeout", message, maybe_delivered=False) from None
+        except GatewayError as error:
+            error.maybe_delivered = False
+            raise
 
     async def _look(self, headers: Headers) -> list[ir.AgentInfo]:
         scheme = self.endpoint.scheme

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 Handler = Callable[[web.Request, Call], Awaitable[web.StreamResponse]]
 ErrorRenderer = Callable[[web.Request, Call, GatewayError], web.StreamResponse]
 
+_PIECE = 256 << 10
+
+
+async def write_in_pieces(response: web.StreamResponse, data: bytes, seconds: float) -> None:
+    """Raises `TimeoutError` if the caller stops reading, but gives a slow one all the time it needs."""
+    for start in range(0, len(data), _PIECE):
+        async with asyncio.timeout(seconds):
+            await response.write(data[start : start + _PIECE])
+
 
 class Site:
     def __init__(self, gateway: Gateway) -> None:
@@ -45,7 +54,10 @@ class Site:
             try:
                 gateway.check_room()
                 await gateway.door.admit_http(call, request, public)
-                return await handler(request, call)
+                response = await handler(request, call)
+                if type(response) is web.Response and isinstance(body := response.body, bytes) and len(body) > _PIECE:
+                    return await self._send_large(request, response, body)
+                return response
             except Exception as error:
                 return render_error(request, call, gateway.fail(call, error))
             finally:
@@ -54,6 +66,19 @@ class Site:
         self.app.router.add_route(method, path, serve)
         if not path.endswith(("/", ".*}")):
             self.app.router.add_route(method, path + "/", serve)
+
+    async def _send_large(self, request: web.Request, whole: web.Response, body: bytes) -> web.StreamResponse:
+        """Left to aiohttp, the body would be held for ever for a caller that does not read it."""
+        response = web.StreamResponse(status=whole.status, headers=whole.headers)
+        response.content_length = len(body)
+        try:
+            await response.prepare(request)
+            if request.method != "HEAD":
+                await write_in_pieces(response, body, self._gateway.settings.limits.write_seconds)
+        except (ConnectionError, TimeoutError):
+            if request.transport:
+                request.transport.abort()
+        return response
 
     def base_url(self, request: web.Request) -> str:
         """The gateway's URL as this caller reaches it, without a trailing slash."""

@@ -6,9 +6,11 @@ those change when a token is refreshed. Then only the agent can say whether this
 
 from __future__ import annotations
 
+from collections import defaultdict
+from copy import copy
 from typing import TYPE_CHECKING
 
-from dragoman.call import Call
+from dragoman.call import ANONYMOUS, Call
 from dragoman.errors import GatewayError, refusal
 from dragoman.store.changes import TaskRow
 from dragoman.v1.record_pb2 import Route
@@ -37,12 +39,13 @@ async def check_owner(gateway: Gateway, call: Call, owner: str, agent: str, rout
 async def latest_in_thread(gateway: Gateway, call: Call, context_id: str, agent: str) -> TaskRow | None:
     """The newest task of the thread that this caller means, if the thread is known."""
     store, caller = gateway.store, call.caller
-    row = await store.latest_in_thread(context_id, agent, caller.owner if caller.authenticated else None)
-    if row is None or row.owner == caller.owner:
+    owner = caller.owner if caller.authenticated else None
+    row = await store.latest_in_thread(context_id, agent, owner)
+    if row is None or (row.owner == caller.owner and _witness([row])):
         return row
-    if own := await store.latest_in_thread(context_id, agent, caller.owner):
-        return own
-    await check_owner(gateway, call, row.owner, agent, Route.FromString(row.route), "thread")
+    rows = await store.thread(context_id, agent, owner)
+    if row := _witness([row for row in rows if row.owner == caller.owner]) or _witness(rows):
+        await check_owner(gateway, call, row.owner, agent, Route.FromString(row.route), "thread")
     return row
 
 
@@ -50,9 +53,14 @@ async def thread_rows(gateway: Gateway, call: Call, context_id: str) -> list[Tas
     """The caller's tasks under that id, with any agent, oldest first."""
     caller = call.caller
     rows = await gateway.store.thread(context_id, None, caller.owner if caller.authenticated else None)
-    latest = {(row.owner, row.agent): row for row in rows if caller.may_use(row.agent)}
+    threads = defaultdict[tuple[str, str], list[TaskRow]](list)
+    for each in rows:
+        if caller.may_use(each.agent):
+            threads[each.owner, each.agent].append(each)
     allowed, refused = set(), None
-    for key, row in latest.items():
+    for key, turns in threads.items():
+        if (row := _witness(turns)) is None:
+            continue
         try:
             await check_owner(gateway, call, row.owner, row.agent, Route.FromString(row.route), "thread")
             allowed.add(key)
@@ -63,14 +71,28 @@ async def thread_rows(gateway: Gateway, call: Call, context_id: str) -> list[Tas
     return [row for row in rows if (row.owner, row.agent) in allowed]
 
 
+def _witness(rows: list[TaskRow]) -> TaskRow | None:
+    """The newest task that the agent knows, else that its caller knows. A refused message begins no thread."""
+    known_to_caller = None
+    for row in reversed(rows):
+        route = Route.FromString(row.route)
+        if route.task_id:
+            return row
+        if not route.unacknowledged:
+            known_to_caller = known_to_caller or row
+    return known_to_caller
+
+
 async def _agent_vouches(gateway: Gateway, call: Call, agent: str, route: Route) -> bool:
     """Whether the agent serves the task with these credentials, and refuses it without any."""
     if call.caller.authenticated or not route.task_id or not call.caller.credentials:
         return False
-    return await _serves(gateway, call, agent, route) and not await _serves(gateway, None, agent, route)
+    bare = copy(call)  # with its other headers, since the agent may refuse for want of those
+    bare.caller = ANONYMOUS
+    return await _serves(gateway, call, agent, route) and not await _serves(gateway, bare, agent, route)
 
 
-async def _serves(gateway: Gateway, call: Call | None, agent: str, route: Route) -> bool:
+async def _serves(gateway: Gateway, call: Call, agent: str, route: Route) -> bool:
     try:
         await gateway.engine.ask(agent, route, call, lambda back, task: back.get(task))
     except GatewayError as error:

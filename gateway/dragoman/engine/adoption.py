@@ -74,17 +74,22 @@ async def adopt_task(gateway: Gateway, call: Call, task_id: str) -> bool:
             names = {i.name: agent for agent in agents for i in agent.instances if i.server.url == instance.server.url}
             if task is None or (agent := names.get(task.agent)) is None or not agent.settings.adopt:
                 continue
-            route = Route(instance=instance.server.url, task_id=task_id, context_id=task.context_id)
-            route.needs_credentials = gateway.door.forwards_credentials(agent.settings, call)
-            if task.status.state in PAUSED:
-                route.pause.CopyFrom(task.status)
-            task.id, task.context_id = task_id, task.context_id or new_id()
-            if not await gateway.store.latest_in_thread(task.context_id, agent.name, call.caller.owner):
-                await adopt_thread(gateway, call, task.context_id, [agent])
-            # An ended run is part of the adopted history already, so it goes before it.
-            await _keep(gateway, call, agent, task, route, 0 if task.status.state in ENDED else now())
+            await adopt(gateway, call, agent, instance, task_id, task)
             return True
     return False
+
+
+async def adopt(gateway: Gateway, call: Call, agent: Agent, instance: Instance, task_id: str, task: ir.Task) -> None:
+    """Keeps a task that the agent has shown, under the agent's own ids."""
+    route = Route(instance=instance.server.url, task_id=task_id, context_id=task.context_id)
+    route.needs_credentials = gateway.door.forwards_credentials(agent.settings, call)
+    if task.status.state in PAUSED:
+        route.pause.CopyFrom(task.status)
+    task.id, task.context_id = task_id, task.context_id or new_id()
+    if not await gateway.store.latest_in_thread(task.context_id, agent.name, call.caller.owner):
+        await adopt_thread(gateway, call, task.context_id, [agent])
+    # An ended run is part of the adopted history already, so it goes before it.
+    await _keep(gateway, call, agent, task, route, 0 if task.status.state in ENDED else now())
 
 
 async def _keep(gateway: Gateway, call: Call, agent: Agent, task: ir.Task, route: Route, order: int) -> None:

@@ -35,6 +35,7 @@ class Cancels:
             job = self.begin(live, call)
             await asyncio.wait([job], timeout=_WAIT_SECONDS)
             if job.done() and (error := job.result()) and live.state != ir.STATE_CANCELED:
+                await gateway.store.set_cancel_requested(live.task.id, False)
                 raise error
         await live.until(lambda: live.state in ENDED, deadline - time.monotonic())
 
@@ -49,17 +50,26 @@ class Cancels:
         """Ends a task by the gateway's own decision, and tells the agent if it can."""
         call = live.driver.uplink.credentials if live.driver else None
         await self._end(live, call, ending)
-        if live.route.task_id and live.task.outcome.terminal_reason == ending.outcome.terminal_reason:
+        if live.task.outcome.terminal_reason == ending.outcome.terminal_reason:
+            await self.tell_agent(live, call)
+
+    async def tell_agent(self, live: LiveTask, call: Call | None) -> None:
+        """Asks the agent to stop a task that has ended here."""
+        if live.route.task_id:
             with suppress(GatewayError):
                 await self._gateway.engine.ask(live.task.agent, live.route, call, lambda back, task: back.cancel(task))
 
     async def _run(self, live: LiveTask, call: Call | None) -> GatewayError | None:
+        length, refused = len(live.log), None
         try:
             await self._cancel(live, call)
         except GatewayError as error:
-            await self._gateway.store.set_cancel_requested(live.task.id, False)
-            return error
-        return None
+            if error.kind.transient:  # the wish stands, and is tried again
+                return error
+            refused = error
+        if refused or (live.state in PAUSED and len(live.log) == length):  # the agent will not stop
+            self._gateway.store.set_cancel_requested(live.task.id, False)
+        return refused
 
     async def _cancel(self, live: LiveTask, call: Call | None) -> None:
         while not live.route.task_id and live.driver is not None:  # the agent has not named the task yet

@@ -38,6 +38,7 @@ class Driver:
         "_interruptible",
         "_interruption",
         "_pause",
+        "_seconds_elsewhere",
         "_slots",
         "acknowledged",
         "begun",
@@ -61,6 +62,7 @@ class Driver:
         self.reconciler = Reconciler(live, gateway.contracts.holds_output(settings), limit)
         self.uplink = Uplink(gateway, live, self.reconciler, self.journal, call)
         self.started_at = time.monotonic()
+        self._seconds_elsewhere = 0.0  # of this turn, before a take-over
         self.begun = False  # the task is ours, and stored if it has to be
         self.refusal: Exception | None = None  # why it could not begin
         self.acknowledged = False  # its caller has been told that the message was taken
@@ -90,6 +92,12 @@ class Driver:
     @property
     def interrupted(self) -> bool:
         return self._interruption is not None
+
+    @property
+    def worked_seconds(self) -> float:
+        """How long the task has run. Time before a take-over counts once the agent shows that it is still running."""
+        elsewhere = self._seconds_elsewhere if self.uplink.spoke else 0
+        return self.live.route.worked_seconds + elsewhere + time.monotonic() - self.started_at
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         self.live.driver, self.live.trouble = self, None
@@ -135,6 +143,8 @@ class Driver:
         await self.journal.commit(events, working.status, hold=True, takes=True, claims=claims, statements=statements)
 
     async def _take_over(self) -> None:
+        if self.live.state not in PAUSED:
+            self._seconds_elsewhere = (now() - self.live.turn_began_at()) / 1e6
         await self.journal.commit((), self.live.task.status, hold=True, takes=True)
         await self._drive(self.uplink.follow)
 
@@ -155,6 +165,8 @@ class Driver:
             await self.journal.commit((), live.task.status, hold=False)
         else:
             await self._settle(ending)
+            if self.reconciler.overflowed:
+                self._gateway.spawn(self._gateway.engine.cancels.tell_agent(live, self.uplink.credentials))
 
     async def _interruptibly(self, listen: Callable[[], Awaitable[ir.StatusUpdate | None]]) -> ir.StatusUpdate | None:
         if self._interruption is None:
@@ -177,7 +189,8 @@ class Driver:
         error.details.pop("run_id", None)  # a gateway behind this one names its own
         if error.maybe_delivered or live.saved_count:
             error.details["run_id"] = live.task.id
-        return ended_by(error, "engine_fault" if error.code == "internal_error" else self.uplink.terminal_reason)
+        ours = error.code == "internal_error" and error.origin == ir.ORIGIN_GATEWAY
+        return ended_by(error, "engine_fault" if ours else self.uplink.terminal_reason)
 
     async def _settle(self, update: ir.StatusUpdate) -> None:
         gateway, live, route = self._gateway, self.live, self.live.route
@@ -210,7 +223,7 @@ class Driver:
             live.route.unacknowledged = update.outcome.fault and not self.acknowledged
         else:
             route.unconfirmed = False
-            route.worked_seconds += time.monotonic() - self.started_at
+            route.worked_seconds = self.worked_seconds
             del route.withheld[:]
             if self.reconciler.withholds:
                 route.withheld.extend(output.artifacts)

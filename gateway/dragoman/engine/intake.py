@@ -21,6 +21,7 @@ from dragoman.ids import format_uuid, new_id, now
 from dragoman.lifecycle import PAUSED, state_name
 from dragoman.payload import check_nesting
 from dragoman.store.changes import Claim, LostRaceError
+from dragoman.store.store import WAIT_SECONDS
 from dragoman.transcript import current_turn, parts_of
 from dragoman.v1 import ir_pb2 as ir
 from dragoman.v1.record_pb2 import Route
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from dragoman.gateway import Gateway
 
 _FIRST_WORD_SECONDS = 0.25  # an agent's refusal within this time is the call's error, not a failed task
-_COMMIT_SECONDS = 5
 _FOR_EVER = 1 << 62
 _MOST_REFERENCES = 100
 
@@ -47,16 +47,19 @@ class Intake:
 
     async def run(self) -> Watch:
         gateway, call, request = self._gateway, self._call, self._request
-        gateway.check_accepting()
         if key := call.headers.get("idempotency-key"):
+            gateway.check_store()
             self._key = idempotency.claim_for(gateway, call, key, request)
             if first := await gateway.store.claim(self._key.name):
                 return await idempotency.answer_again(gateway, call, request, self._key, first)
+        gateway.check_accepting()
+        gateway.senders.add(call)
         size = request.ByteSize()
         await offload.sized(size, _tidy, request, gateway.settings.limits.nesting)
         if request.task_id:
             live = await gateway.engine.owned(call, request.task_id, request.agent)
-            return await self._start(live, await self._answer(live))
+            asked = len(live.log)  # before any wait, in which the pause could end
+            return await self._start(live, await self._answer(live), asked)
         return await self._start(*await self._open(size))
 
     async def _open(self, size: int) -> tuple[LiveTask, Sending]:
@@ -81,7 +84,8 @@ class Intake:
         if not opens_thread:
             owner, instance = await self._find_thread(agent, task, route)
         if may_fail_over := instance is None:
-            route.context_id = format_uuid(gateway.secret.digest("thread", owner, agent.name, task.context_id), 4)
+            keyed = format_uuid(gateway.secret.digest("thread", owner, agent.name, task.context_id), 4)
+            route.context_id = task.context_id if gateway.direct else keyed
             instance = agent.choose("" if opens_thread else route.context_id)
         if instance is None:
             raise next(instance for instance in agent.instances if instance.weight).problem()
@@ -163,13 +167,13 @@ class Intake:
                     message.reference_task_ids[position] = other.route.task_id
                     sending.our_ids[other.route.task_id] = task_id
 
-    async def _start(self, live: LiveTask, sending: Sending) -> Watch:
+    async def _start(self, live: LiveTask, sending: Sending, length: int = 1) -> Watch:
+        """`length` is that of the log which the message follows."""
         gateway, call, request = self._gateway, self._call, self._request
         agent, task, answers = sending.agent, live.task, bool(live.saved_count)
         if answers:
             sending.answer = [ir.Event(message=message) for message in request.messages]
         await self._translate_references(sending)
-        length = len(live.log)
         start = length + (1 + len(request.messages) if answers else 0)
         statements = []
         if request.HasField("webhook"):
@@ -177,7 +181,7 @@ class Intake:
             request.ClearField("webhook")
         await gateway.door.charge(call, agent.name, agent.settings)
         await agent.take_slot()
-        if live.driver is not None or len(live.log) != length:  # another answer came first
+        if live.driver is not None or len(live.log) != length:  # another answer, or a cancel, came first
             agent.slots.release()
             raise await self._not_paused(live)
 
@@ -200,7 +204,7 @@ class Intake:
 
     async def _until_acknowledged(self, driver: Driver, watch: Watch) -> None:
         live = driver.live
-        await live.until(lambda: driver.begun or driver.refusal, _COMMIT_SECONDS)
+        await live.until(lambda: driver.begun or driver.refusal, WAIT_SECONDS)
         if isinstance(lost := driver.refusal, LostRaceError):
             self._call.task = None
             if lost.claim is None:

@@ -15,14 +15,15 @@ _LAG_SECONDS = 0.1  # how far chunks, and a plain synchronous call, may run ahea
 
 
 class Journal:
-    __slots__ = ("_flushed", "_live", "_store", "_timer", "waiting_since")
+    __slots__ = ("_flushed", "_live", "_store", "_timer", "committing", "waiting_since")
 
     def __init__(self, store: Store, live: LiveTask) -> None:
         self._store = store
         self._live = live
         self._timer: asyncio.TimerHandle | None = None
         self._flushed: Saved | None = None
-        self.waiting_since = 0.0  # for a commit
+        self.committing = False
+        self.waiting_since = 0.0  # for the store
 
     def flush_soon(self) -> None:
         if self._timer is None:
@@ -33,6 +34,13 @@ class Journal:
         self.stop()
         self._flushed = self._store.save(self._live.change(self._store.committer.replica))
         return self._flushed
+
+    async def flush_and_wait(self) -> None:
+        self.waiting_since = time.monotonic()
+        try:
+            await asyncio.shield(self.flush())
+        finally:
+            self.waiting_since = 0
 
     def stop(self) -> None:
         if self._timer is not None:
@@ -55,14 +63,14 @@ class Journal:
         saved = live.saved_count, live.saved_state
         change = live.change(self._store.committer.replica if hold else None, events, status)
         change.takes, change.claims, change.statements = takes, claims, statements
-        self.waiting_since = time.monotonic()
+        self.committing, self.waiting_since = True, time.monotonic()
         try:
             await self._store.save(change)
         except Exception:
             live.saved_count, live.saved_state = saved
             raise
         finally:
-            self.waiting_since = 0
+            self.committing, self.waiting_since = False, 0
         live.trouble = None
         live.show(events)
 

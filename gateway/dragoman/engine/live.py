@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from dragoman.engine.fold import Fold, replay
 from dragoman.errors import GatewayError
-from dragoman.lifecycle import RUNNING
+from dragoman.lifecycle import PAUSED, RUNNING
 from dragoman.store.changes import Change, TaskRow
 from dragoman.store.store import StoredTask, encode_page
 from dragoman.v1 import ir_pb2 as ir
@@ -75,9 +75,9 @@ class LiveTask:
 
     def show(self, events: Sequence[ir.Event]) -> None:
         for event in events:
+            self.fold.apply(event)  # first, so that the log holds no event that cannot be replayed
             self.log.append(serialised := event.SerializeToString())
             self.size += len(serialised)
-            self.fold.apply(event)
 
     def catch_up(self, stored: StoredTask) -> None:
         """Takes in what another replica has added to the log."""
@@ -117,6 +117,15 @@ class LiveTask:
     def task_at(self, position: int) -> ir.Task:
         """The task as it was when its log had this length."""
         return self.task if position == len(self.log) else replay(self.log[:position]).task
+
+    def turn_began_at(self) -> int:
+        """When the last pause was answered, or else the task began."""
+        began, paused = self.task.created_at, False
+        for event in map(ir.Event.FromString, self.log if self.route.worked_seconds else ()):
+            if event.HasField("status"):
+                began = event.status.status.time if paused else began
+                paused = event.status.status.state in PAUSED
+        return began
 
     def wake(self) -> None:
         waiters, self._waiters = self._waiters, []

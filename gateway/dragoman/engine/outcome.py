@@ -1,5 +1,6 @@
 """The status that pauses or ends a task: its hashes, its contract's verdict and its error."""
 
+from dragoman import incidents
 from dragoman.config.settings import AgentSettings
 from dragoman.contracts import Contracts
 from dragoman.errors import GatewayError, agent_fault
@@ -62,7 +63,7 @@ def _checked(
     for part in parts:
         if (data := part.data) and not check_nesting(data, nesting):
             message = f"The agent's output is nested more than {nesting} levels deep (limits.nesting)."
-            return ended_by(agent_fault("invalid_agent_response", message))
+            return ended_by(incidents.report(agent_fault("invalid_agent_response", message), "", task.agent))
     report = task.outcome.report if task.outcome.HasField("report") else None
     if (verdict := contracts.check_output(settings, parts, report)) is not None:
         if verdict.error is not None:

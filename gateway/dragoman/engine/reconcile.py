@@ -22,6 +22,7 @@ class Reconciler:
         "heard",
         "our_ids",
         "output",
+        "overflowed",
         "stale_pause",
         "withholds",
     )
@@ -35,6 +36,7 @@ class Reconciler:
         self.output = Fold(ir.Task(artifacts=live.route.withheld)) if withholds else live.fold
         self.our_ids: Mapping[str, str] = {}  # for the tasks that the agent may refer to
         self.heard = False
+        self.overflowed = False
         self.stale_pause: ir.StatusUpdate | None = None  # the agent still shows the pause that was answered
 
     def absorb(self, events: list[ir.Event]) -> ir.StatusUpdate | None:
@@ -59,6 +61,7 @@ class Reconciler:
                     continue
             self.heard = True
             if self.size > self._limit:
+                self.overflowed = True
                 message = f"The task's output is over {self._limit} bytes (limits.task_output_bytes)."
                 raise agent_fault("payload_too_large", message)
             if ending is not None:
@@ -138,7 +141,7 @@ class Reconciler:
                 artifact.artifact_id = f"artifact-{position}"
             seen.add(artifact.artifact_id)
             known = self.output.artifacts.get(artifact.artifact_id)
-            if known is not None and known == artifact:
+            if known is not None and (known == artifact or _lags(task, artifact, known)):
                 continue
             event = ir.Event(artifact=ir.ArtifactUpdate(last_chunk=task.status.state in SETTLED))
             event.artifact.artifact.CopyFrom(artifact)
@@ -161,6 +164,12 @@ class Reconciler:
             ours = {**self.our_ids, self._live.route.task_id: self._live.task.id}
             message.reference_task_ids[:] = [ours.get(theirs, theirs) for theirs in message.reference_task_ids]
         return message
+
+
+def _lags(task: ir.Task, artifact: ir.Artifact, known: ir.Artifact) -> bool:
+    """An agent may stream a chunk before it stores it. To go back to its snapshot would repeat that chunk later."""
+    count = len(artifact.parts)
+    return task.status.state not in SETTLED and count < len(known.parts) and artifact.parts[:] == known.parts[:count]
 
 
 def _same(new: ir.Status, old: ir.Status) -> bool:

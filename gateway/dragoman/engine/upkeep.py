@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from dragoman import incidents
@@ -10,14 +12,16 @@ from dragoman.engine.live import LiveTask
 from dragoman.engine.outcome import ended_by
 from dragoman.errors import GatewayError, agent_fault, refusal
 from dragoman.ids import now
-from dragoman.lifecycle import ENDED, PAUSED
+from dragoman.lifecycle import ENDED, PAUSED, RUNNING
 from dragoman.store.changes import UNHELD
+from dragoman.store.database import marks
+from dragoman.store.store import WAIT_SECONDS
 from dragoman.v1 import ir_pb2 as ir
 
 if TYPE_CHECKING:
     from dragoman.gateway import Gateway
 
-_COMMIT_SECONDS = 5
+_CANCEL_SECONDS = 2  # for the replica that was asked to cancel a paused task
 
 
 async def enforce_limits(gateway: Gateway) -> None:
@@ -26,12 +30,12 @@ async def enforce_limits(gateway: Gateway) -> None:
     for driver in list(gateway.engine.drivers):
         live, settings = driver.live, driver.settings
         if waiting_since := driver.journal.waiting_since:
-            if moment - waiting_since > _COMMIT_SECONDS and driver.begun and live.trouble is None:
+            if moment - waiting_since > WAIT_SECONDS and driver.begun and live.trouble is None:
                 live.trouble = incidents.store_failure(maybe_delivered=True)
                 live.wake()
         elif driver.interrupted:
             continue
-        elif moment - driver.started_at + live.route.worked_seconds > settings.max_duration_seconds:
+        elif driver.worked_seconds > settings.max_duration_seconds:
             message = f"The task ran for over {settings.max_duration_seconds:g} s (max_duration_seconds)."
             _time_out(gateway, live, message, "max_duration_exceeded", settings.max_duration_seconds)
         elif moment - driver.uplink.heard_at > settings.silence_seconds:
@@ -49,23 +53,30 @@ async def recover(gateway: Gateway) -> None:
     if not gateway.ready:
         return
     for task_id in await gateway.store.orphans():
-        if live := await gateway.engine.load(task_id):
+        if (live := await gateway.engine.load(task_id)) and live.state in RUNNING:
             gateway.engine.take_over(live, None)
 
 
 async def expire(gateway: Gateway) -> None:
     """Ends the tasks that have waited too long for their caller: for an answer, or for its credentials."""
-    engine, agents = gateway.engine, gateway.agents.agents
-    patience = {name: agent.settings.pause_seconds for name, agent in agents.items()}
-    for seconds in {*patience.values(), engine.settings_of("").pause_seconds}:
+    engine, default = gateway.engine, gateway.engine.settings_of("").pause_seconds
+    by_patience = defaultdict[float, list[str]](list)
+    for name, agent in gateway.agents.agents.items():
+        if agent.settings.pause_seconds != default:
+            by_patience[agent.settings.pause_seconds].append(name)
+    others = ["", *(name for names in by_patience.values() for name in names)]  # PostgreSQL takes no empty list
+    groups = [(seconds, "IN", names) for seconds, names in by_patience.items()] + [(default, "NOT IN", others)]
+
+    waiting = f"state IN (1, 2, 3, 4) AND updated_at < ? AND (state >= 3 OR awaits_caller = 1) AND {UNHELD}"
+    for seconds, among, names in groups:
         cutoff = now() - int(seconds * 1e6)
-        condition = f"state IN (1, 2, 3, 4) AND updated_at < ? AND (state >= 3 OR awaits_caller = 1) AND {UNHELD}"
-        for row in await gateway.store.rows(f"state < 5 AND {condition} LIMIT 1000", cutoff):
-            if engine.settings_of(row.agent).pause_seconds != seconds:
-                continue
-            live = await engine.load(row.id)
-            if live is not None and live.driver is None and live.task.status.time < cutoff:
-                gateway.spawn(engine.cancels.stop(live, _expired(live, seconds)))
+        condition = f"{waiting} AND agent {among} {marks(len(names))}"
+        for task_id in await gateway.store.open_tasks(condition, cutoff, *names):
+            live = await engine.load(task_id)
+            if live is not None and live.task.status.time < cutoff:
+                ending = _expired(live, seconds)
+                if engine.take_over(live, None, ending):  # at once, so that no answer slips in
+                    gateway.spawn(engine.cancels.stop(live, ending))
 
 
 def _expired(live: LiveTask, seconds: float) -> ir.StatusUpdate:
@@ -85,6 +96,16 @@ async def act_on_stored_cancels(gateway: Gateway) -> None:
         ):
             if (live := engine.tasks.get(task_id)) and live.driver:
                 engine.cancels.begin(live, live.driver.uplink.credentials)
+
+
+async def cancel_paused(gateway: Gateway) -> None:
+    """A paused task has no holder to act on a stored cancel."""
+    condition = "state >= 3 AND cancel_requested = 1"
+    if wished := set(await gateway.store.open_tasks(condition)):
+        await asyncio.sleep(_CANCEL_SECONDS)
+        for task_id in wished.intersection(await gateway.store.open_tasks(condition)):
+            if live := await gateway.engine.load(task_id):
+                gateway.engine.cancels.begin(live, None)
 
 
 async def mirror(gateway: Gateway) -> None:

@@ -52,6 +52,7 @@ class Uplink:
         "_gateway",
         "_journal",
         "_live",
+        "_lost_at",
         "_reconciler",
         "call",
         "credentials",
@@ -73,6 +74,7 @@ class Uplink:
         self.sent = False
         self.spoke = False  # the agent has answered, and the store has been told where the task is
         self.heard_at = time.monotonic()
+        self._lost_at = 0.0  # when the agent first failed to show the task since it was last heard
         self.terminal_reason = ""
 
     async def send(self, sending: Sending) -> ir.StatusUpdate | None:
@@ -85,12 +87,13 @@ class Uplink:
             if error.code == "run_not_found" and sending.request.task_id:
                 self.terminal_reason = "stream_replay_unavailable"
                 raise _forgotten(maybe_delivered=False) from error
-            if not self._reconciler.heard and not error.maybe_delivered:
+            if self._reconciler.overflowed or not (self._reconciler.heard or error.maybe_delivered):
                 raise
             cause = replace(error, maybe_delivered=True)
             cause.__cause__ = error.__cause__
         if not self._live.route.task_id:
-            raise cause or agent_fault("invalid_agent_response", "The agent's answer has no task and no message.")
+            empty = "The agent's answer has no task and no message."
+            raise self._given_up(cause or agent_fault("invalid_agent_response", empty))
         return await self.follow(cause)
 
     async def _send_to_one(self, sending: Sending) -> ir.StatusUpdate | None:
@@ -112,6 +115,7 @@ class Uplink:
                 call.front,
                 self._earlier_turns,
                 live.owner,
+                self._gateway.direct,
             )
             try:
                 instance.server.check_breaker()
@@ -138,9 +142,11 @@ class Uplink:
         if not live.route.task_id:
             raise self._fate_unknown()
         delay, began = 0.0, time.monotonic()
-        self.heard_at = began if cause else self.heard_at
         while True:
             await asyncio.sleep(delay)
+            if self.call is not None:
+                self.call.followed = True
+                self.call.agent_seconds += delay  # the agent is still at work
             length = len(live.log)
             try:
                 if (ending := await self._look(only_once=_is_final(cause))) is not None:
@@ -151,7 +157,7 @@ class Uplink:
                 self._judge(error, cause)
             if self._reconciler.stale_pause is not None and time.monotonic() - began > _STALE_SECONDS:
                 if live.route.unconfirmed:
-                    raise cause or self._fate_unknown()
+                    raise self._given_up(cause) if cause else self._fate_unknown()
                 return None if live.state in PAUSED else self._reconciler.stale_pause
             first, longest = _POLL_SECONDS
             delay = min(max(delay * (1.5 if len(live.log) == length else 0.75), first), longest)
@@ -172,14 +178,18 @@ class Uplink:
     def _judge(self, error: GatewayError, cause: GatewayError | None) -> None:
         """Returns if following is worth another try."""
         live = self._live
+        if self._reconciler.overflowed:
+            raise error
         if cause is not None and (live.route.unconfirmed or _is_final(cause)):
-            raise cause
+            raise self._given_up(cause)
         if error.status in (401, 403) and live.route.needs_credentials:
             raise NeedsCallerError(error)
         settings = self._gateway.engine.settings_of(live.task.agent)
         if error.status == 401:
             self._gateway.door.forget_token(settings)
-        away = time.monotonic() - self.heard_at
+        if self._lost_at <= self.heard_at:  # a stream that was quiet before it broke was not lost all that time
+            self._lost_at = time.monotonic()
+        away = time.monotonic() - self._lost_at
         passing = error.kind.transient or error.code in ("upstream_error", "invalid_api_key")
         if passing and away < settings.rejoin_seconds:
             if away > _PATIENCE_SECONDS and live.trouble is None:
@@ -207,10 +217,12 @@ class Uplink:
                 if call is not None and not self.spoke and batch and batch[0].extensions:
                     call.extensions = list(batch[0].extensions)
                 self.heard_at = time.monotonic()
+                server.note(reached=True)
                 if (ending := self._reconciler.absorb(batch)) is not None:
-                    server.note(reached=True)
                     return ending
                 await self._publish(answers_send=on_batch is None)
+                if on_batch is not None and self._reconciler.stale_pause is not None:
+                    break  # a subscription to a paused task could stay quiet for ever
             return None
         finally:
             server.in_flight -= 1
@@ -230,11 +242,16 @@ class Uplink:
         if live.route.unconfirmed and (answers_send or reconciler.stale_pause is None):
             live.route.unconfirmed = False
             if live.saved_count:  # a crash from here on must find the task at the agent
-                await asyncio.shield(self._journal.flush())
+                await self._journal.flush_and_wait()
         elif len(live.log) > live.saved_count:
             self._journal.flush_soon()
         self.spoke = True
         live.wake()
+
+    def _given_up(self, cause: GatewayError) -> GatewayError:
+        if cause.code in ("upstream_unavailable", "invalid_agent_response"):  # the rest are the agent's own word
+            self.terminal_reason = "stream_replay_unavailable"
+        return cause
 
     def _fate_unknown(self) -> GatewayError:
         self.terminal_reason = "run_recovery_reaped"

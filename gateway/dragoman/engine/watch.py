@@ -1,8 +1,10 @@
 """One caller's view of a task, from some point of its log on."""
 
 import asyncio
+from bisect import bisect
 from collections.abc import AsyncIterator, Set
 from copy import copy
+from itertools import accumulate
 
 from dragoman.call import Call
 from dragoman.engine.live import LiveTask
@@ -10,7 +12,9 @@ from dragoman.errors import GatewayError
 from dragoman.lifecycle import SETTLED
 from dragoman.v1 import ir_pb2 as ir
 
-_BATCH = 500  # events at a time, so that a long backlog leaves room for other calls
+# At a time, so that a long backlog leaves room for other calls, and a slow reader holds little of it.
+_BATCH_EVENTS = 500
+_BATCH_BYTES = 1 << 20
 
 
 class Watch:
@@ -72,7 +76,10 @@ class Watch:
         """What happens next, in batches. An empty batch says that nothing has happened for a while."""
         live = self._live
         while True:
-            batch = [ir.Event.FromString(event) for event in live.log[self._position : self._position + _BATCH]]
+            backlog = live.log[self._position : self._position + _BATCH_EVENTS]
+            if len(backlog) > 1:
+                del backlog[1 + bisect(list(accumulate(map(len, backlog))), _BATCH_BYTES) :]
+            batch = [ir.Event.FromString(event) for event in backlog]
             if not batch:
                 self._check()
                 if not await live.changed(self._keep_alive):
@@ -86,7 +93,7 @@ class Watch:
                     return
             self._position += len(batch)
             yield batch
-            if len(batch) == _BATCH:
+            if self._position < len(live.log):
                 await asyncio.sleep(0)
 
     def _check(self) -> None:

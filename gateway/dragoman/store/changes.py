@@ -10,6 +10,8 @@ from dragoman.store.database import Program, Row, Statement, insert_many
 from dragoman.v1 import ir_pb2 as ir
 
 UNHELD = "(holder IS NULL OR holder NOT IN (SELECT id FROM replicas))"
+LOG_BYTES = ("", "", 0)  # the key in `task_counts` under which the log's size is added up
+ROW_BYTES = 500  # what a page costs beyond itself: its row, its task's, and their index entries
 
 
 class TaskRow(NamedTuple):
@@ -95,6 +97,7 @@ def write(changes: Sequence[Change], shard: int) -> Program:
                 counts[task.owner, task.agent, change.state_before] -= 1
             if change.page:
                 pages.append((task.id, change.first, change.page))
+                counts[LOG_BYTES] += ROW_BYTES + len(change.page)
         for statement in change.statements:
             change.rows = yield statement
 

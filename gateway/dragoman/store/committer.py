@@ -85,7 +85,7 @@ class Committer:
         else:
             for change, saved in batch:
                 if change.lost:
-                    _fail([(change, saved)], change.lost)
+                    fail(saved, change.lost)
                 elif not saved.done():
                     saved.set_result(change.rows)
 
@@ -123,6 +123,10 @@ class Committer:
 
 def _fail(batch: Batch, error: Exception) -> None:
     for _, saved in batch:
-        if not saved.done():
-            saved.set_exception(error)
-            saved.exception()  # nobody waits for a write of chunks
+        fail(saved, error)
+
+
+def fail(saved: Saved, error: Exception) -> None:
+    if not saved.done():
+        saved.set_exception(error)
+        saved.exception()  # nobody waits for a write of chunks

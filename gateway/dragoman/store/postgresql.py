@@ -12,6 +12,7 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from dragoman.errors import ConfigError
+from dragoman.store.changes import LOG_BYTES
 from dragoman.store.database import Database, Program, Row, Statement, UnavailableError
 
 _WAIT_SECONDS = 30
@@ -89,8 +90,9 @@ class Postgresql(Database):
                     statement = steps.send(await _rows(connection, statement))
 
     async def used_bytes(self) -> int:
-        # Files do not shrink when rows go, so this adds up the rows: 500 bytes for each task, and its log.
-        return int((await self.fetch("SELECT coalesce(sum(500 + length(page)), 0) FROM log"))[0][0])
+        # Files do not shrink when rows go, so commits keep a running total.
+        sql = "SELECT coalesce(sum(tasks), 0) FROM task_counts WHERE owner = ? AND agent = ? AND state = ?"
+        return int((await self.fetch(sql, *LOG_BYTES))[0][0])
 
     async def close(self) -> None:
         self._pool.terminate()

@@ -4,7 +4,7 @@ from collections import Counter
 
 from dragoman.config.settings import DAY, Limits
 from dragoman.ids import now
-from dragoman.store.changes import add_counts
+from dragoman.store.changes import LOG_BYTES, ROW_BYTES, add_counts
 from dragoman.store.database import Program, Statement, marks
 from dragoman.store.store import Store
 
@@ -35,10 +35,11 @@ async def _delete_ended(store: Store, before: int) -> bool:
     def delete() -> Program:
         among = marks(len(ids))
         gone = yield Statement(f"DELETE FROM tasks WHERE id IN {among} RETURNING owner, agent, state", ids)
-        yield Statement(f"DELETE FROM log WHERE task_id IN {among}", ids)
+        pages = yield Statement(f"DELETE FROM log WHERE task_id IN {among} RETURNING length(page)", ids)
         yield Statement(f"DELETE FROM webhooks WHERE task_id IN {among}", ids)
         counts = Counter[tuple[str, str, int]]()
         counts.subtract((owner, agent, state) for owner, agent, state in gone)
+        counts[LOG_BYTES] -= sum(ROW_BYTES + size for (size,) in pages)
         yield from add_counts(counts, store.committer.shard)
 
     if ids:

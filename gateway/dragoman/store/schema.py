@@ -26,6 +26,7 @@ MIGRATIONS = (
     CREATE INDEX tasks_by_owner ON tasks (owner, agent, state, updated_at);
     CREATE INDEX tasks_by_time ON tasks (updated_at);
     CREATE INDEX open_tasks ON tasks (state, updated_at) WHERE state < 5;
+    CREATE INDEX tasks_to_cancel ON tasks (state) WHERE state < 5 AND cancel_requested = 1;
 
     -- A page is a MessagePack array of ir.Events. A task is the fold of its log.
     CREATE TABLE log (
@@ -36,6 +37,7 @@ MIGRATIONS = (
     );
 
     -- Spares a listing its count. Replicas add to different shards, so they do not wait for one another.
+    -- The rows without an agent count the bytes of the log.
     CREATE TABLE task_counts (
         owner TEXT NOT NULL,
         agent TEXT NOT NULL,
@@ -78,6 +80,14 @@ MIGRATIONS = (
         day INTEGER NOT NULL,
         used BIGINT NOT NULL,
         PRIMARY KEY (name, day)
+    );
+
+    CREATE TABLE recent_calls (
+        second BIGINT NOT NULL,
+        bucket INTEGER NOT NULL,  -- of latency
+        calls BIGINT NOT NULL,
+        errors BIGINT NOT NULL,
+        PRIMARY KEY (second, bucket)
     );
 
     CREATE TABLE traffic (

@@ -16,6 +16,12 @@ from dragoman.store.schema import refuse_if_newer
 
 Result = TypeVar("Result")
 
+# Result codes that say nothing against the statement. To repeat any other would block all writes for ever.
+_FAILING = {
+    getattr(sqlite3, f"SQLITE_{name}")
+    for name in ("PERM", "BUSY", "LOCKED", "READONLY", "IOERR", "CORRUPT", "FULL", "CANTOPEN", "PROTOCOL", "NOTADB")
+}
+
 
 class _Connection:
     """A connection with the one thread that uses it."""
@@ -27,7 +33,9 @@ class _Connection:
     async def run(self, work: Callable[[], Result]) -> Result:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _FAILING:
+                raise
             raise UnavailableError(str(error)) from error
 
     async def close(self) -> None:

@@ -1,5 +1,6 @@
 """Tasks in and out of the database."""
 
+import asyncio
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,14 +11,16 @@ import msgspec
 from dragoman.errors import ConfigError
 from dragoman.ids import now
 from dragoman.store.changes import TASK_COLUMNS, UNHELD, Change, Claim, TaskRow
-from dragoman.store.committer import LEASE_SECONDS, Committer, Saved
-from dragoman.store.database import Database, Row, Statement, UnavailableError, marks
+from dragoman.store.committer import LEASE_SECONDS, Committer, Saved, fail
+from dragoman.store.database import Database, Program, Row, Statement, UnavailableError, marks
 from dragoman.store.schema import migrate
 from dragoman.store.sqlite import Sqlite
 from dragoman.v1 import ir_pb2 as ir
 
 encode_page = msgspec.msgpack.Encoder().encode
 _decode_page = msgspec.msgpack.Decoder(list[bytes]).decode
+
+WAIT_SECONDS = 5  # for a commit, before a caller is told that the store is failing
 
 _STATES = ir.State.values()[1:]
 
@@ -46,14 +49,14 @@ class Store:
             database = await Postgresql.connect(location)
         else:
             database = Sqlite(Path(location).expanduser().resolve())
+        store = cls(database)
         try:
             await database.transact(lambda: migrate(database))
+            if not database.shared:  # whoever had the file before is gone
+                await database.transact(_forget_replicas)
         except (ConfigError, UnavailableError) as error:
             await database.close()
             raise ConfigError(f"store: {error}") from error
-        store = cls(database)
-        if not database.shared:  # whoever had the file before is gone
-            await store.write(Statement("DELETE FROM replicas WHERE id <> ?", (store.committer.replica,)))
         return store
 
     async def close(self) -> None:
@@ -61,8 +64,14 @@ class Store:
         await self.database.close()
 
     def write(self, *statements: Statement) -> Saved:
-        """Commits the statements together, and gives the rows of the last."""
-        return self.save(Change(statements=statements))
+        """Commits the statements together, and gives the rows of the last.
+
+        The wait is bounded. After an `UnavailableError` they are still written, if the store comes back.
+        """
+        saved = self.save(Change(statements=statements))
+        timer = asyncio.get_running_loop().call_later(WAIT_SECONDS, _give_up, saved)
+        saved.add_done_callback(lambda _: timer.cancel())
+        return saved
 
     async def load(self, task_ids: Sequence[str], after: int = 0) -> list[StoredTask]:
         """Those of the tasks that exist, in the order asked for, with their logs from position `after` on."""
@@ -155,6 +164,14 @@ class Store:
             await self.write()  # after an outage all leases have run out, and nobody is to blame
         else:
             await self.write(Statement(f"DELETE FROM replicas WHERE expires_at < {self.database.clock}"))
+
+
+def _forget_replicas() -> Program:
+    yield Statement("DELETE FROM replicas")
+
+
+def _give_up(saved: Saved) -> None:
+    fail(saved, UnavailableError(f"no commit within {WAIT_SECONDS} s"))
 
 
 def _matching(**columns: object) -> tuple[str, list[object]]:
