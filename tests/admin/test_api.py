@@ -194,3 +194,11 @@ def test_a_bad_request_is_told_why(admin, method, path, body, code, names):
     error = admin.request(method, path, content=body).json()["error"]
     assert error["code"] == code
     assert names in error["message"]
+
+
+def test_a_cancel_that_the_agent_refuses_leaves_the_task_as_it_was(gateway, admin, a2a10_peer):
+    headers = {"Authorization": f"Bearer {a2a10_peer.grant()}"}
+    task_id = run_acp(gateway, "ask", "guarded", headers).json()["run_id"]
+    error = admin.post(f"/tasks/{task_id}/cancel").json()["error"]
+    assert (error["code"], "agent" in error["message"]) == ("invalid_api_key", True)
+    assert admin.get(f"/tasks/{task_id}").json()["state"] == "input-required"
