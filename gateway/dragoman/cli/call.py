@@ -53,8 +53,8 @@ _FAILED, _NOT_SENT, _PAUSED, _INTERRUPTED = 1, 2, 3, 130
 def command(url: str, words: tuple[str, ...], data: tuple[str, ...], files: tuple[str, ...], **given: Any) -> None:
     """Send a message to an agent of any protocol, and stream its answer.
 
-    Without TEXT, or with - for it, standard input is the text. When the agent pauses, you are asked at the terminal.
-    Ctrl-C cancels the task.
+    Standard input is the text if there is no other content, and follows TEXT if - is given too. When the agent
+    pauses, you are asked at the terminal. Ctrl-C cancels the task.
 
     \b
       dragoman call localhost:8000 "Summarise this" --file report.pdf
@@ -64,7 +64,7 @@ def command(url: str, words: tuple[str, ...], data: tuple[str, ...], files: tupl
     task is paused, and 130 after Ctrl-C.
     """
     parts = _message(words, data, files)
-    client = Client(url, given["agent"], bearer=given["bearer"], headers=given["headers"])
+    client = Client(url, given["agent"], retries=0, bearer=given["bearer"], headers=given["headers"])
     options = Options(
         task=given["task"], thread=given["thread"], skill=given["skill"], idempotency_key=given["idempotency_key"]
     )
@@ -74,14 +74,12 @@ def command(url: str, words: tuple[str, ...], data: tuple[str, ...], files: tupl
 
 
 def _message(words: tuple[str, ...], data: tuple[str, ...], files: tuple[str, ...]) -> list[Part]:
-    parts: list[Part] = []
-    if words == ("-",) or not (words or data or files or sys.stdin.isatty()):
-        parts += filter(None, [read_document("-", as_text=True).part.text])
-    elif words:
-        text = " ".join(words)
-        if text != text.encode(errors="replace").decode():
-            raise CannotRun("TEXT is not valid text in this terminal's encoding.")
-        parts.append(text)
+    text = " ".join(word for word in words if word != "-")
+    if text != text.encode(errors="replace").decode():
+        raise CannotRun("TEXT is not valid text in this terminal's encoding.")
+    if "-" in words or not (words or data or files or sys.stdin.isatty()):
+        text = "\n\n".join(filter(None, [text, read_document("-", as_text=True).part.text]))
+    parts: list[Part] = [text] if text else []
     parts += [Data(read_document(source.removeprefix("@"), as_text=None).part.data.decode().strip()) for source in data]
     try:
         parts += [Link(file) if file.startswith(("http://", "https://")) else File.read(file) for file in files]
@@ -99,6 +97,7 @@ class _Conversation:
     folder: Path
     as_json: bool
     again: list[str]  # the start of the command that answers a pause
+    sending: bool = False
     task: Task | None = None
     error: DragomanError | None = None
 
@@ -117,6 +116,8 @@ class _Conversation:
 
     async def _talk(self, parts: list[Part], options: Options) -> None:
         try:
+            await self.client.describe()
+            self.sending = True
             while True:
                 async for update in self.client.stream(*parts, **options):
                     if isinstance(update, Task):
@@ -142,8 +143,8 @@ class _Conversation:
         return await _read_line()
 
     async def _cancel(self, talk: asyncio.Task[None], why: str) -> None:
-        if self.task is None:  # the message may be on its way, and its task is about to be known
-            await asyncio.wait([talk], timeout=0.5)
+        while self.sending and self.task is None and not talk.done():  # the task is about to be known
+            await asyncio.wait([talk], timeout=0.02)
         talk.cancel()
         with suppress(asyncio.CancelledError):
             await talk

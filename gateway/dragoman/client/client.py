@@ -5,6 +5,7 @@ import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from os import PathLike, fspath
@@ -149,6 +150,8 @@ class Client:
         engine = self._connection.gateway.engine
         live = await engine.owned(call, task_id)
         while live.state not in SETTLED:
+            if live.trouble is not None:
+                raise replace(live.trouble)
             await live.changed()
         return live.task
 

@@ -93,7 +93,10 @@ class Connection:
         return Task(route.task_id or task.id, route.context_id or task.context_id, task)
 
     async def aclose(self) -> None:
-        await self.gateway.close()
+        try:
+            await self.gateway.drain()  # so that a call which still waits is told
+        finally:
+            await self.gateway.close()
 
 
 @asynccontextmanager
@@ -106,6 +109,7 @@ async def connect(
         values = {
             "store": Path(folder, "store.db"),
             "registry": registry,
+            "limits": {"drain_seconds": 0.001},
             "forward_headers": ["Idempotency-Key"],
             "agents": {_NAME: table},
         }

@@ -61,13 +61,13 @@ async def _stream(url: str) -> None:
 
 
 async def _pause(url: str) -> None:
-    _heading("An A2A agent pauses, and its ACP caller answers")
-    async with Client(f"acp+{url}", "booking") as agent:
+    _heading("A task pauses for an ACP caller, and is answered over A2A")
+    async with Client(f"acp+{url}", "booking") as over_acp, Client(f"a2a+{url}/a2a/booking") as over_a2a:
         _sent(text := "A table tonight, please")
-        task = await agent.send(text)
+        task = await over_acp.send(text)
         _received(task.message)
         _sent(text := "4")
-        _received((await agent.answer(task, text)).text)
+        _received((await over_a2a.answer(task.id, text)).text)
 
 
 async def _old_agent(url: str) -> None:
