@@ -59,6 +59,11 @@ def test_standard_input_is_the_text(acp_peer):
     assert run_dragoman("call", acp_peer.url, "--agent", "shout", "see", "-", input="this").stdout == "SEE\n\nTHIS\n"
 
 
+def test_a_terminal_that_lacks_a_character_shows_its_code(acp_peer):
+    result = run_dragoman("call", f"{acp_peer.url}/solo", "say 語", env={"PYTHONIOENCODING": "latin-1"})
+    assert (result.returncode, result.stdout) == (0, "\\u8a9e\n")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_json_and_files_go_and_come_back(cli, acp_peer, tmp_path, encoding):
     (tmp_path / "in.json").write_text('{"n": 12345678901234567890, "s": "é"}\r\n', encoding=encoding)

@@ -77,6 +77,19 @@ def test_the_migration_guide(novaos_peer, acp_peer):
     assert " acp " in outputs[-1][1]
 
 
+async def test_draining_goes_as_the_guide_says(serve, novaos_peer, acp_peer):
+    async with dragoman.Client(f"acp+{acp_peer.url}", "lab") as old_server:
+        turn = await old_server.send("say at the old server")
+        paused = await old_server.send("ask")
+    guide = blocks("docs/migration.md", {"localhost:8000": novaos_peer.url, "localhost:8001": acp_peer.url})
+    gateway = serve(config=next(text for _, text in guide if "weight = 0" in text))
+    async with dragoman.Client(f"acp+{gateway.url}") as caller:
+        assert (await caller.answer(paused.id, "still there")).text == "still there"
+        seen = (await caller.send("whoami", thread=turn.thread)).data
+    assert [each["content"] for each in seen["history"]] == ["say at the old server", "at the old server"]
+    assert "execution_token" in seen["context"]  # so it is NovaOS that has the session now
+
+
 def test_the_python_page(a2a10_peer, capsys):
     (_, whole), *examples = blocks("docs/python.md", {"localhost:8000": a2a10_peer.url})
     exec(whole, names := {})

@@ -97,7 +97,7 @@ class _Conversation:
     folder: Path
     as_json: bool
     again: list[str]  # the start of the command that answers a pause
-    sending: bool = False
+    protocol: str | None = None  # known once the message is about to leave
     task: Task | None = None
     error: DragomanError | None = None
 
@@ -116,8 +116,10 @@ class _Conversation:
 
     async def _talk(self, parts: list[Part], options: Options) -> None:
         try:
-            await self.client.describe()
-            self.sending = True
+            info = await self.client.describe()
+            if info.takes_history and options.get("thread"):
+                self.screen.note("This agent is handed a thread's earlier turns only by a gateway that stays running.")
+            self.protocol = info.protocol
             while True:
                 async for update in self.client.stream(*parts, **options):
                     if isinstance(update, Task):
@@ -143,7 +145,7 @@ class _Conversation:
         return await _read_line()
 
     async def _cancel(self, talk: asyncio.Task[None], why: str) -> None:
-        while self.sending and self.task is None and not talk.done():  # the task is about to be known
+        while self.protocol is not None and self.task is None and not talk.done():  # the task is about to be known
             await asyncio.wait([talk], timeout=0.02)
         talk.cancel()
         with suppress(asyncio.CancelledError):
@@ -164,6 +166,8 @@ class _Conversation:
         elif error is not None:
             self.screen.end_line()
             click.echo(f"{click.style('Error', fg='red', bold=True)}: {explain(error.fields())}", err=True)
+        elif task is not None and task.paused and (self.protocol or "").startswith(("MCP", "MPL")):
+            self.screen.note("The task is paused. This protocol cannot look it up later, so answer at a terminal.")
         elif task is not None and task.paused:
             answer = shlex.join([*self.again, f"--task={one_line(task.id)}"])
             self.screen.note(f"The task waits for an answer: {answer} ANSWER")

@@ -51,8 +51,8 @@ class Screen:
     def _write(self, text: str) -> None:
         text = self._held_return + text  # a chunk may end between the two characters of a Windows line break
         self._held_return = "\r" if text.endswith("\r") else ""
-        sys.stdout.write(printable(text.removesuffix("\r")))
-        sys.stdout.flush()
+        encoding = sys.stdout.encoding
+        click.echo(printable(text.removesuffix("\r")).encode(encoding, "backslashreplace").decode(encoding), nl=False)
         self._line_is_open = not text.endswith("\n")
 
 
