@@ -1,10 +1,12 @@
 """`dragoman check`"""
 
+import asyncio
 import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -105,6 +107,8 @@ class _Job:
         try:
             settings = self._settings()
             registry = Contracts(settings).registry
+            if self.config:
+                asyncio.run(_assemble(settings))
         except ConfigError as error:
             return [Result(subject, False, str(error))]
         results = list(_check_registry(settings.registry, registry)) if settings.registry else []
@@ -136,6 +140,15 @@ class _Job:
             raise CannotRun(mistake)
         stype.compile_assertions()
         return stype, registry.profiles[profile or DEFAULT_PROFILE]
+
+
+async def _assemble(settings: Settings) -> None:
+    """Puts a gateway together as `serve` would, but on a scratch store and without calling any agent."""
+    from dragoman.gateway import Gateway
+
+    with TemporaryDirectory() as folder:
+        gateway = await Gateway.open(replace(settings, store=f"{folder}/store.db"))
+        await gateway.close()
 
 
 def _check(document: Document, stype: SType, profile: Profile) -> Result:

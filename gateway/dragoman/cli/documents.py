@@ -17,7 +17,8 @@ class Document(NamedTuple):
     part: ir.Part
 
 
-def read_document(source: str, as_text: bool = False) -> Document:
+def read_document(source: str, as_text: bool | None = False) -> Document:
+    """`as_text` is None for a command that has no --text."""
     name = "standard input" if source == "-" else source
     try:
         if source.lstrip().startswith(("{", "[", '"')) and not os.path.exists(source):
@@ -31,11 +32,12 @@ def read_document(source: str, as_text: bool = False) -> Document:
         msgspec.json.decode(text)  # and this one refuses NaN and the like, as the gateway does
         return Document(name, ir.Part(data=text.encode()))
     except json.JSONDecodeError as error:
-        cause = f"{name}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. For plain text, add --text."
+        hint = "" if as_text is None else " For plain text, add --text."
+        cause = f"{name}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}.{hint}"
     except UnicodeError as error:
         cause = f"{name}: not UTF-8 text ({error}). Save it as UTF-8."
     except (ValueError, RecursionError) as error:
-        cause = f"{name}: JSON that MPL does not read: {error}"
+        cause = f"{name}: not valid JSON: {error}"
     except OSError as error:
         cause = f"{name}: {error.strerror}"
     raise CannotRun(cause)
