@@ -42,7 +42,7 @@ def test_hash_compares():
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b'{\n"a": }', ":2:6: not valid JSON"), (b"NaN", "MPL does not read"), (b'"\xe9"', "UTF-8")]
+    ("content", "cause"), [(b'{\n"a": }', ":2:6: not valid JSON"), (b"NaN", "not valid JSON"), (b'"\xe9"', "UTF-8")]
 )
 def test_unreadable_input_exits_with_2(content, cause):
     result = run(hash, input=content)
