@@ -14,10 +14,11 @@ from dragoman.v1 import ir_pb2 as ir
 logger = logging.getLogger(__name__)
 
 
-def report(exception: BaseException, request_id: str, agent: str) -> GatewayError:
+def report(exception: BaseException, request_id: str, agent: str, incident: bool = False) -> GatewayError:
+    """`incident` makes one of an error whose code usually is none."""
     error = _as_error(exception)
     error.request_id = request_id or error.request_id
-    if (error.kind.incident or error is not exception) and error.status >= 500 and not error.reference:
+    if (incident or error.kind.incident or error is not exception) and error.status >= 500 and not error.reference:
         error.reference = str(uuid.uuid4())
         fields = {"reference": error.reference, "request_id": request_id, "agent": agent, "code": error.code}
         # An exception's text, or an agent's, can quote a payload. So the record has types and places only.

@@ -35,7 +35,8 @@ class Cancels:
             job = self.begin(live, call)
             await asyncio.wait([job], timeout=_WAIT_SECONDS)
             if job.done() and (error := job.result()) and live.state != ir.STATE_CANCELED:
-                await gateway.store.set_cancel_requested(live.task.id, False)
+                if error.kind.transient:  # its caller hears that it failed, so it is not tried again
+                    await gateway.store.set_cancel_requested(live.task.id, False)
                 raise error
         await live.until(lambda: live.state in ENDED, deadline - time.monotonic())
 
@@ -68,7 +69,7 @@ class Cancels:
                 return error
             refused = error
         if refused or (live.state in PAUSED and len(live.log) == length):  # the agent will not stop
-            self._gateway.store.set_cancel_requested(live.task.id, False)
+            await self._gateway.store.set_cancel_requested(live.task.id, False)
         return refused
 
     async def _cancel(self, live: LiveTask, call: Call | None) -> None:

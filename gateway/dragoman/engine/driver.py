@@ -185,7 +185,8 @@ class Driver:
 
     def _failure(self, exception: Exception) -> ir.StatusUpdate:
         live, call = self.live, self.uplink.call
-        error = incidents.report(exception, call.request_id if call else "", live.task.agent)
+        reaped = self.uplink.terminal_reason == "run_recovery_reaped"
+        error = incidents.report(exception, call.request_id if call else "", live.task.agent, incident=reaped)
         error.details.pop("run_id", None)  # a gateway behind this one names its own
         if error.maybe_delivered or live.saved_count:
             error.details["run_id"] = live.task.id
@@ -197,7 +198,8 @@ class Driver:
         self.journal.stop()
         statements = []
         undelivered = update.outcome.fault and not update.outcome.error.maybe_delivered
-        if undelivered and self.key is not None and not self.acknowledged:
+        turned_away = undelivered and update.outcome.error.http_status in (401, 403)  # it will be back with a new token
+        if undelivered and self.key is not None and (turned_away or not self.acknowledged):
             statements.append(self.key.release())  # so that the caller can try again
         if undelivered and self._pause is not None and not update.outcome.terminal_reason:
             self._pause.outcome.CopyFrom(update.outcome)
@@ -220,7 +222,7 @@ class Driver:
             if route.thread_claim:
                 statements.append(Claim(route.thread_claim, live.task.id, 0, "", 0).release())
             live.route = Route(instance=route.instance, task_id=route.task_id, context_id=route.context_id)
-            live.route.unacknowledged = update.outcome.fault and not self.acknowledged
+            live.route.unacknowledged = update.outcome.fault and (turned_away or not self.acknowledged)
         else:
             route.unconfirmed = False
             route.worked_seconds = self.worked_seconds

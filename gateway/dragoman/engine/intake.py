@@ -53,7 +53,8 @@ class Intake:
             if first := await gateway.store.claim(self._key.name):
                 return await idempotency.answer_again(gateway, call, request, self._key, first)
         gateway.check_accepting()
-        gateway.senders.add(call)
+        if not gateway.direct:  # a program's own calls are never closed
+            gateway.senders.add(call)
         size = request.ByteSize()
         await offload.sized(size, _tidy, request, gateway.settings.limits.nesting)
         if request.task_id:

@@ -127,7 +127,8 @@ class Reconciler:
             self._metadata = update.metadata = task.metadata
         if task.HasField("outcome"):
             update.outcome.CopyFrom(task.outcome)
-        if live.route.HasField("pause") and _same(status, live.route.pause) and status.time == live.route.pause.time:
+        # An agent may stamp the status that it stores a moment before the one that it streams.
+        if live.route.HasField("pause") and _same(status, live.route.pause) and status.time <= live.route.pause.time:
             self.stale_pause = update
             return None
         if status.state not in SETTLED and _same(status, live.task.status):

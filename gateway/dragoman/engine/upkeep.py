@@ -84,7 +84,8 @@ def _expired(live: LiveTask, seconds: float) -> ir.StatusUpdate:
         error = refusal("request_timeout", f"The pause was not answered within {seconds:g} s (pause_seconds).")
         return ended_by(error, "interaction_timeout", ir.STATE_CANCELED, fault=False)
     message = f"The task could not be followed without its caller, who stayed away {seconds:g} s (pause_seconds)."
-    return ended_by(GatewayError("service_unavailable", message, ir.ORIGIN_GATEWAY, True), "run_recovery_reaped")
+    error = GatewayError("service_unavailable", message, ir.ORIGIN_GATEWAY, maybe_delivered=True)
+    return ended_by(incidents.report(error, "", live.task.agent, incident=True), "run_recovery_reaped")
 
 
 async def act_on_stored_cancels(gateway: Gateway) -> None:
