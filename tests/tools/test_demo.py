@@ -43,6 +43,12 @@ def test_without_a_terminal_it_returns_and_its_commands_can_be_pasted(tmp_path):
     wait_until(lambda: not answers(url))
 
 
+def test_once_leaves_nothing_running():
+    demo = run_dragoman("demo", "--once")
+    assert (demo.returncode, demo.stderr, SHOWN[-1] in demo.stdout) == (0, "", True)
+    assert not answers(re.search(r"is at (\S+),", demo.stdout)[1])
+
+
 def test_at_a_terminal_it_serves_until_ctrl_c(tmp_path):
     port = free_port()
     with at_terminal(tmp_path, "demo", "--listen", str(port)) as terminal:

@@ -97,7 +97,7 @@ def test_the_python_page(a2a10_peer, capsys):
         names["asyncio"].run(eval(compile(example, "python.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names))
     assert capsys.readouterr().out.splitlines() == [
         "Hello",
-        "{'customer': 'Acme', 'amounts': [120.0, 30.5]}",
+        "Acme",
         "[File(name='march.csv', media_type='text/csv')]",
         "what is your answer?",
         "Four people",

@@ -4,8 +4,9 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.contracts.registries import GOOD_ORDER, ORDER, write_registry
-from tests.harness import free_port
+from tests.harness import free_port, wait_until
 from tests.tools.scripted import completed, scripted_agent
+from tests.tools.terminal import at_terminal
 
 
 def body(text, **members):
@@ -122,6 +123,15 @@ def test_a_job_that_goes_on_and_one_that_is_late(suite, verify, a2a10_peer, mark
     assert (code, "--timeout" in report["skills"][0]["detail"], a2a10_peer.cancels(marker)) == (1, True, 1)
     _, report = verify(f"{a2a10_peer.url}/nostream", "--expect", "lab=WORKING")
     assert report["skills"][0]["actual_state"] in ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING")
+
+
+def test_a_terminal_shows_progress(suite, a2a10_peer, tmp_path, marker):
+    suite(a=body("Hello"), b=body(f"hold {marker}"))
+    with at_terminal(tmp_path, "verify", "agent", "--base-url", a2a10_peer.url) as terminal:
+        terminal.expect("1/2")
+        wait_until(lambda: a2a10_peer.deliveries(marker))
+        a2a10_peer.release(marker)
+        assert terminal.exit_code() == 0
 
 
 def test_contracts_are_checked(suite, verify, novaos_peer, tmp_path):
