@@ -62,7 +62,8 @@ class Saboteur(grpc.GenericRpcHandler):
                 replies = [each async for each in self.channel.unary_stream(details.method)(request, metadata=metadata)]
             except grpc.aio.AioRpcError as error:
                 await context.abort(error.code(), error.details(), tuple(error.trailing_metadata()))
-            for reply in self.spoil(request, replies, damage_bytes):
+            # grpcio waits out its time limit for a unary call with two replies, which no generated server can send.
+            for reply in self.spoil(request, replies, damage_bytes)[: None if "Stream" in details.method else 1]:
                 yield reply
 
         if "Subscri" in details.method:  # one to a paused task would never end
