@@ -9,6 +9,7 @@ from dragoman.call import Call
 from dragoman.errors import agent_fault
 from dragoman.telemetry.metrics import Numbers
 from dragoman.telemetry.record import record_of
+from dragoman.v1 import ir_pb2 as ir
 from tests.admin.calls import api, run_acp, send_a2a03
 from tests.harness import run_dragoman, wait_until
 from tests.harness.process import http
@@ -42,6 +43,25 @@ def test_gauges_show_health_and_tasks_in_flight(observed, a2a10_peer, marker):
     assert (value("tasks_in_flight", agent="lab"), value("open_calls")) == (1, 0)
     a2a10_peer.release(marker)
     wait_until(lambda: scrape(observed)("tasks_in_flight") == 0)
+
+
+def test_tasks_are_counted_as_they_end_though_nobody_waits(serve, a2a10_peer):
+    gateway = serve(f"lab=a2a+{a2a10_peer.url}/jsonrpc")
+    assert 'dragoman_tasks_ended_total{agent="lab",state="failed"} 0.0' in http.get(f"{gateway.url}/metrics").text
+    for text in ("ask", "say a", "say b"):
+        run_acp(gateway, text)
+    run_acp(gateway, "fail", mode="async")
+    wait_until(lambda: scrape(gateway)("tasks_ended_total", agent="lab", state="failed") == 1)
+    value = scrape(gateway)
+    assert (value("tasks_ended_total", state="completed"), value("tasks_ended_total")) == (2, 3)
+    assert value("calls_total", outcome="ok") == 4
+
+
+def test_an_agents_names_make_only_so_many_counts_of_tasks():
+    numbers = Numbers()
+    for n in range(3000):
+        numbers.count_ending(f"agent-{n}", ir.STATE_FAILED)
+    assert (len(numbers.tasks_ended), sum(numbers.tasks_ended.values())) == (2001, 3000)
 
 
 def test_a_caller_makes_no_label(observed, marker):

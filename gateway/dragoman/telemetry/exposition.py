@@ -8,7 +8,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from dragoman.lifecycle import ENDED, state_name
 from dragoman.telemetry.metrics import BOUNDS_US, LABELS, Histogram, Numbers
+from dragoman.v1 import ir_pb2 as ir
 
 _EDGES = [*(f"{bound / 1e6}" for bound in BOUNDS_US), "+Inf"]
 _HISTOGRAMS = {
@@ -29,6 +31,7 @@ class Exposition(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield self._calls()
+        yield self._tasks_ended()
         yield from map(self._histogram, _HISTOGRAMS)
         in_flight = Counter(dict.fromkeys(self.instances, 0))
         for worker in self.workers:
@@ -51,6 +54,16 @@ class Exposition(Collector):
         family = CounterMetricFamily("dragoman_calls", "Calls that have ended.", labels=LABELS)
         for labels, count in sorted(calls.items()):
             family.add_metric(labels, count)
+        return family
+
+    def _tasks_ended(self) -> Metric:
+        """Each agent has every state from the start, since a rate misses a counter's first value."""
+        ended = Counter[tuple[str, int]]({(agent, state): 0 for agent in self.instances for state in ENDED})
+        for worker in self.workers:
+            ended.update(worker.tasks_ended)
+        family = CounterMetricFamily("dragoman_tasks_ended", "Tasks that have ended.", labels=["agent", "state"])
+        for (agent, state), count in sorted(ended.items()):
+            family.add_metric([agent, state_name(ir.State.ValueType(state))], count)
         return family
 
     def _histogram(self, kind: str) -> Metric:

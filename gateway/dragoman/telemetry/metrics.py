@@ -45,6 +45,7 @@ class Numbers(Struct):
     """Those of one process."""
 
     series: dict[tuple[str, ...], Series] = {}
+    tasks_ended: dict[tuple[str, int], int] = {}  # by agent and state
     dropped_lines: int = 0
     open_calls: int = 0
     tasks_in_flight: dict[str, int] = {}
@@ -55,6 +56,12 @@ class Numbers(Struct):
             groups[_labels_of(record)].append(record)
         for labels, calls in groups.items():
             self._observe(labels, calls)
+
+    def count_ending(self, agent: str, state: int) -> None:
+        ended, labels = self.tasks_ended, (agent, state)
+        if labels not in ended and len(ended) >= _MOST_SERIES:
+            labels = ("(others)", state)
+        ended[labels] = ended.get(labels, 0) + 1
 
     def _observe(self, labels: tuple[str, ...], calls: Sequence[CallRecord]) -> None:
         if labels not in self.series and len(self.series) >= _MOST_SERIES:

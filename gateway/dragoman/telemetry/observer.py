@@ -62,6 +62,9 @@ class Telemetry:
         if self._tracing is not None and call.span is not None:
             self._tracing.end(call, record)
 
+    def task_ended(self, agent: str, state: int) -> None:
+        self._numbers.count_ending(agent, state)
+
     def flush(self) -> None:
         records, self._batch = self._batch, []
         if records:
