@@ -12,7 +12,7 @@ ROWS = [
         owner="",
         agent="rare" if n == 3 else "common",
         context_id=f"thread-{n % 7}",
-        front=("acp", "mcp")[n % 2],
+        front=("acp", "mcp", "acp", "a2a-1.0", "a2a-0.3")[n // 2 % 5],
         caller=f"caller '{n % 3}",
         created_at=1000 + n,
         state=(5, 6, 3)[n % 5 % 3],
@@ -53,6 +53,9 @@ async def test_paging_gives_every_match_once_and_newest_first(store):
         ({"state": "failed"}, lambda row: row.state == 6),
         ({"state": "input-required", "front": "acp"}, lambda row: (row.state, row.front) == (3, "acp")),
         ({"caller": "caller '1", "front": "mcp"}, lambda row: (row.caller, row.front) == ("caller '1", "mcp")),
+        ({"front": "ACP"}, lambda row: row.front == "acp"),
+        ({"front": "a2a"}, lambda row: row.front in ("a2a-1.0", "a2a-0.3")),
+        ({"front": "a2a-0.3"}, lambda row: row.front == "a2a-0.3"),
         ({"caller": "\0"}, lambda row: False),
     ]:
         found = [task_id for page in await pages(store, **query) for task_id in page]

@@ -29,11 +29,12 @@ class Search(Struct, forbid_unknown_fields=True):
 
 async def find_tasks(store: Store, search: Search) -> shapes.TaskPage:
     texts = {"id": search.id, "context_id": search.thread, "agent": search.agent}
-    texts |= {"caller": search.caller, "front": search.front}
+    texts |= {"caller": search.caller, "front": search.front.lower()}
     if not all(is_id(text) for text in texts.values() if text):
         return shapes.TaskPage([], "")
     before = _read_token(search.page_token)
-    conditions = [f"{column} = ?" for column, text in texts.items() if text]
+    columns = {"front": "substr(front, 1, 3)"} if texts["front"] == "a2a" else {}  # of either version
+    conditions = [f"{columns.get(column, column)} = ?" for column, text in texts.items() if text]
     if search.state:
         conditions.append(f"state = {_STATES[search.state]}")
     time, oldest = "updated_at", 0
