@@ -6,7 +6,7 @@ from openapi_spec_validator import validate
 
 from tests.admin.calls import ENV, TOKEN, api, run_acp, send_a2a03, send_a2a10
 from tests.contracts.registries import GOOD_ORDER, ORDER, write_registry
-from tests.harness import free_port, wait_until
+from tests.harness import Peer, free_port, wait_until
 from tests.harness.process import http
 
 
@@ -196,9 +196,23 @@ def test_a_bad_request_is_told_why(admin, method, path, body, code, names):
     assert names in error["message"]
 
 
-def test_a_cancel_that_the_agent_refuses_leaves_the_task_as_it_was(gateway, admin, a2a10_peer):
+def test_a_pause_is_ended_though_the_agent_hears_only_its_caller(gateway, admin, a2a10_peer):
     headers = {"Authorization": f"Bearer {a2a10_peer.grant()}"}
     task_id = run_acp(gateway, "ask", "guarded", headers).json()["run_id"]
-    error = admin.post(f"/tasks/{task_id}/cancel").json()["error"]
-    assert (error["code"], "agent" in error["message"]) == ("invalid_api_key", True)
-    assert admin.get(f"/tasks/{task_id}").json()["state"] == "input-required"
+    task = admin.post(f"/tasks/{task_id}/cancel").json()
+    assert task["state"] == "canceled"
+    assert "could not be told" in task["message"]["parts"][0]["text"]
+    assert http.get(f"{gateway.url}/runs/{task_id}", headers=headers).json()["status"] == "cancelled"
+
+
+def test_of_an_agent_that_is_gone_a_pause_is_ended_but_not_work_that_may_go_on(serve):
+    with Peer("a2a10") as peer:
+        gateway = serve(f"lab=a2a+{peer.url}/jsonrpc", env=ENV)
+        paused = run_acp(gateway, "ask").json()["run_id"]
+        running = run_acp(gateway, "hold on", mode="async").json()["run_id"]
+        wait_until(lambda: "before" in http.get(f"{gateway.url}/runs/{running}").text)
+        peer.kill()
+    with api(gateway) as admin:
+        assert admin.post(f"/tasks/{paused}/cancel").json()["state"] == "canceled"
+        assert admin.post(f"/tasks/{running}/cancel").json()["error"]["code"] == "upstream_unavailable"
+        assert admin.get(f"/tasks/{running}").json()["state"] == "working"

@@ -15,11 +15,14 @@ from dragoman.call import Call
 from dragoman.engine.live import LiveTask
 from dragoman.errors import GatewayError, refusal
 from dragoman.gateway import Gateway
-from dragoman.lifecycle import ENDED, state_name
+from dragoman.ids import new_id
+from dragoman.lifecycle import ENDED, PAUSED, state_name
 from dragoman.telemetry.observer import LOOK
 from dragoman.v1 import ir_pb2 as ir
 
 _BATCH = 500
+_END_SECONDS = 5
+_UNHEARD = ("invalid_api_key", "permission_denied", "upstream_unavailable", "upstream_timeout")  # of a cancel
 
 
 @dataclass(frozen=True)
@@ -89,9 +92,23 @@ async def cancel_task(ask: Ask, _: Nothing) -> shapes.Task:
     if live.state in ENDED:
         state = state_name(live.state)
         raise refusal("run_not_active", f"The task has ended: it is {state}.", state=state)
-    # An agent that checks callers itself takes a cancel only with the credentials that began the task.
-    await ask.gateway.engine.cancels.cancel(live, live.driver.uplink.credentials if live.driver else None)
+    try:
+        # An agent that checks callers itself takes a cancel only with the credentials that began the task.
+        await ask.gateway.engine.cancels.cancel(live, live.driver.uplink.credentials if live.driver else None)
+    except GatewayError as error:
+        if live.state not in PAUSED or error.code not in _UNHEARD:
+            raise
+        await _end_pause(ask.gateway, live, error)
     return await _whole(live)
+
+
+async def _end_pause(gateway: Gateway, live: LiveTask, error: GatewayError) -> None:
+    """Nothing runs at the agent, so this is safe. Left open, the task would keep its URL from being removed."""
+    text = f"An operator cancelled this paused task, and the agent could not be told. {error}"
+    message = ir.Message(message_id=new_id(), role=ir.ROLE_AGENT, parts=[ir.Part(text=text)])
+    ending = ir.StatusUpdate(status=ir.Status(state=ir.STATE_CANCELED, message=message))
+    gateway.spawn(gateway.engine.cancels.stop(live, ending))
+    await live.until(lambda: live.state in ENDED, _END_SECONDS)
 
 
 async def try_agent(ask: Ask, trial: shapes.Trial) -> shapes.Task:
