@@ -42,7 +42,9 @@ def _describe(instance: Instance) -> str:
 
 
 def _awaited(problem: GatewayError | None) -> str:
-    return f"{printable(str(problem or 'No agent yet.'))} It is served when it comes up."
+    locked = problem is not None and problem.status in (401, 403)
+    when = "it gets credentials: a caller's, or those in its settings" if locked else "it comes up"
+    return f"{printable(str(problem or 'No agent yet.'))} It is served when {when}."
 
 
 def _row(label: str, text: str) -> str:
