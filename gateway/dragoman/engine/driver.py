@@ -230,3 +230,5 @@ class Driver:
             if self.reconciler.withholds:
                 route.withheld.extend(output.artifacts)
         await self.journal.commit(events, status, hold=False, statements=statements)
+        if status.state in ENDED:
+            gateway.telemetry.task_ended(live.task.agent, status.state)
