@@ -66,6 +66,8 @@ def pieces_of(parts: Iterable[ir.Part]) -> list[Piece]:
     has_empty_text = False
     for part in parts:
         if text := part.text:
+            if pieces and not run and pieces[-1][0] == "data" and text.isspace() and is_json_type(part.media_type):
+                continue  # the end of a streamed document, whose first chunk already read as data
             if (media_type := part.media_type) != run_type:
                 if run and _essence(media_type) != _essence(run_type):
                     pieces.append(_joined(run, run_type))
