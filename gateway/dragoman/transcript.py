@@ -21,8 +21,18 @@ def parts_of(holders: Iterable[ir.Message | ir.Artifact]) -> list[ir.Part]:
 
 
 def current_turn(messages: Sequence[ir.Message], takes_history: bool) -> Sequence[ir.Message]:
-    """The input messages that are not history."""
-    return messages[-1:] if takes_history else messages
+    """The input messages that are not history.
+
+    An agent with no place for history could take earlier JSON for its input, so there only prose is left out.
+    """
+    if takes_history:
+        return messages[-1:]
+    start = max((n for n, message in enumerate(messages[:-1], 1) if message.role == ir.ROLE_AGENT), default=0)
+    return messages[start:] if all(map(_is_prose, parts_of(messages[:start]))) else messages
+
+
+def _is_prose(part: ir.Part) -> bool:
+    return part.WhichOneof("content") in ("text", None) and not part.text.lstrip().startswith(("{", "["))
 
 
 def turn_messages(task: ir.Task) -> list[ir.Message]:

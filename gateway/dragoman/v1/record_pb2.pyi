@@ -52,7 +52,7 @@ class Route(_message.Message):
     config: _builtins.bytes
     """the opening request's, which answers repeat"""
     unacknowledged: _builtins.bool
-    """it failed before its caller was told of it"""
+    """it failed before its caller was told of it, or its credentials were refused"""
     @_builtins.property
     def pause(self) -> _ir_pb2.Status:
         """the agent's last pause, to tell an old snapshot from a new question"""
