@@ -8,7 +8,7 @@ import pytest
 
 from dragoman.cli.running import CannotRun
 from dragoman.cli.tasks.api import Place
-from tests.harness import free_port
+from tests.harness import free_port, wait_until
 
 
 @pytest.fixture
@@ -97,3 +97,15 @@ def test_what_keeps_it_from_the_gateway_is_named(cli, tasks, gateway, a2a10_peer
 def test_a_token_found_on_this_machine_is_not_meant_for_another(gateway):
     with pytest.raises(CannotRun, match="is not sent to"):
         Place("gateway.invalid", None, None, str(gateway.store)).resolve()
+
+
+def test_an_agents_refusal_is_not_blamed_on_the_admin_token(cli, serve, a2a10_peer, marker):
+    gateway = serve(f"lab=a2a+{a2a10_peer.url}/bearer")
+    body = {"agent_name": "lab", "mode": "async", "input": [{"parts": [{"content": f"hold {marker}"}]}]}
+    with httpx.Client(headers={"Authorization": f"Bearer {(token := a2a10_peer.grant())}"}, trust_env=False) as caller:
+        task_id = caller.post(f"{gateway.url}/runs", json=body).json()["run_id"]
+        wait_until(lambda: "before" in caller.get(f"{gateway.url}/runs/{task_id}").text)
+    a2a10_peer.revoke(token)
+    refused = cli("tasks", "cancel", task_id, "--url", gateway.url, "--store", gateway.store)
+    a2a10_peer.release(marker)
+    assert "The agent answered with HTTP status 401" in refused.stderr

@@ -89,7 +89,7 @@ class Api:
     async def _request(self, method: str, path: str, query: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         url = URL(f"{self._base}/api/v1{path}", encoded=True).with_query(query)
         async with self._session.request(method, url, allow_redirects=False) as response:
-            if response.status == 401:
+            if "dragoman admin" in response.headers.get("WWW-Authenticate", ""):  # an agent's 401 is passed on too
                 raise CannotRun(
                     f"{self._base} has another admin token. Give that gateway's --config or --store, "
                     "or set DRAGOMAN_ADMIN_TOKEN."
