@@ -14,6 +14,7 @@ from dragoman.v1 import bridge_pb2 as bridge
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.bridge.back import BridgeBack
 from dragoman_adapters.wire import grpc_status
+from dragoman_adapters.wire.error_texts import from_texts
 from tests.bridge.client import ask
 from tests.harness import free_port
 
@@ -160,7 +161,7 @@ def test_every_error_survives_a_status():
         for delivered in (False, True):
             error = GatewayError(code, "é", ir.ORIGIN_AGENT, delivered, {"n": 2**70}, reference="r")
             status, text, trailers = rendered(error)
-            assert grpc_status.carried_error(grpc_status.read_failure(status, text, trailers)).to_ir() == error.to_ir()
+            assert from_texts(grpc_status.read_failure(status, text, trailers).fields).to_ir() == error.to_ir()
             assert status is not StatusCode.UNAVAILABLE or not delivered
 
 

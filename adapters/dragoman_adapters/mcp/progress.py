@@ -49,6 +49,7 @@ class Reporter:
         self._ids = task.id, task.context_id
         self._to_gateway = to_gateway
         self._progress: float | None = None
+        self._texts: dict[str, list[str]] = {}  # by artifact id
 
     def opening(self) -> list[bytes]:
         return [self._notification(self._update(), "", _Measure(progress=-1))] if self._to_gateway else []
@@ -65,7 +66,7 @@ class Reporter:
             chunk = event.artifact
             update.artifact, update.metadata = encode_holder(chunk.artifact), chunk.metadata.decode()
             update.append, update.last_chunk, update.withdrawn = chunk.append, chunk.last_chunk, chunk.withdrawn
-            return self._notification(update, text_of(chunk.artifact.parts))
+            return self._notification(update, self._new_text(chunk))
         status = event.status.status
         if status.state not in RUNNING:
             return None
@@ -75,6 +76,15 @@ class Reporter:
         update.message = encode_holder(status.message)
         measure, _ = carried.take(status.message.metadata, _measure_decoder)
         return self._notification(update, text_of(status.message.parts), measure)
+
+    def _new_text(self, chunk: ir.ArtifactUpdate) -> str:
+        """Many agents close a stream with the whole artifact, which a client would show a second time."""
+        text, pieces = text_of(chunk.artifact.parts), self._texts.setdefault(chunk.artifact.artifact_id, [])
+        if chunk.append:
+            pieces.append(text)
+            return text
+        shown, pieces[:] = "".join(pieces), [text]
+        return text.removeprefix(shown)
 
     def _notification(self, update: _Update, text: str, measure: _Measure | None = None) -> bytes:
         params: dict[str, object] = {"progressToken": self._token}

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Raw
 
-from dragoman.errors import GatewayError
 from dragoman.lifecycle import state_name
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.mcp import carried
@@ -86,16 +85,3 @@ def decode_state(name: str) -> ir.State.ValueType:
     if name not in STATES:
         raise json.WireError(f"`{name}` is no state of a task")
     return STATES[name]
-
-
-def encode_report(report: ir.QomReport) -> dict[str, Any]:
-    checks = [
-        {
-            "subject": check.subject,
-            "stype": check.stype,
-            "metrics": dict(sorted(check.metrics.items())),
-            "failures": [GatewayError.from_ir(failure).fields() for failure in check.failures],
-        }
-        for check in report.checks
-    ]
-    return {"meets_profile": report.meets_profile, "profile": report.profile, "checks": checks}

@@ -18,6 +18,7 @@ from dragoman_adapters.mcp.records import Holder, encode_holder
 from dragoman_adapters.mcp.tools import CONTROL_ARGUMENT, OUTPUT_WRAPPER, Tool
 from dragoman_adapters.wire import json
 from dragoman_adapters.wire.failures import from_fields
+from dragoman_adapters.wire.reports import encode_report
 
 ARTIFACT_ID = "result"
 
@@ -88,7 +89,7 @@ def _describe(task: ir.Task) -> tuple[dict[str, object], _Task]:
         time=task.status.time,
         input_hash=outcome.input_hash,
         output_hash=outcome.output_hash,
-        qom_report=records.encode_report(outcome.report) if outcome.HasField("report") else None,
+        qom_report=encode_report(outcome.report) if outcome.HasField("report") else None,
         error=GatewayError.from_ir(outcome.error).fields() if outcome.HasField("error") else None,
         terminal_reason=outcome.terminal_reason,
         bare_reply=outcome.bare_reply,

@@ -15,6 +15,7 @@ from dragoman.adapter import Endpoint, Headers
 from dragoman.config.settings import AgentTls
 from dragoman.errors import ConfigError, GatewayError, agent_fault, refusal
 from dragoman_adapters.wire import failures, grpc_status, json
+from dragoman_adapters.wire.error_texts import from_texts
 from dragoman_adapters.wire.grpc_status import Failure
 
 Response = TypeVar("Response", bound=Message)
@@ -131,7 +132,7 @@ class GrpcClient:
     def _error(self, rpc_error: grpc.aio.AioRpcError, answered: bool) -> GatewayError:
         trailers = tuple(rpc_error.trailing_metadata() or ())
         failure = grpc_status.read_failure(rpc_error.code(), rpc_error.details() or "", trailers)
-        error = grpc_status.carried_error(failure) or self._own_error(failure) or grpc_status.plain_error(failure)
+        error = from_texts(failure.fields) or self._own_error(failure) or grpc_status.plain_error(failure)
         error.maybe_delivered |= answered
         return failures.with_headers(error, failure.trailers)
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from grpc import StatusCode
 
 from dragoman.errors import GatewayError, agent_fault
-from dragoman_adapters.wire import failures, json
+from dragoman_adapters.wire import json
+from dragoman_adapters.wire.error_texts import to_texts
 
 DETAILS_KEY = "grpc-status-details-bin"
 
@@ -92,15 +92,11 @@ def render(error: GatewayError, label: Label) -> tuple[str, bytes]:
 
 
 def _fields(error: GatewayError) -> dict[str, str]:
-    """`GatewayError.fields` as the map of strings that ErrorInfo has: what is not text is written as JSON."""
-    fields = error.fields()
-    details, message = fields.pop("details"), _clip(fields.pop("message"), _MESSAGE_BYTES)
-    texts = {
-        name: _clip(value if isinstance(value, str) else json.encode(value).decode(), _NAME_BYTES)
-        for name, value in fields.items()
-    }
-    room = _FIELDS_BYTES - len(message.encode())
-    return {**texts, "http_status": str(error.status), "message": message, "details": _fit(details, room).decode()}
+    """The error's texts, cut to fit a trailer."""
+    message = _clip(error.message, _MESSAGE_BYTES)
+    texts = {name: _clip(text, _NAME_BYTES) for name, text in to_texts(error).items()}
+    details = _fit(error.fields()["details"], _FIELDS_BYTES - len(message.encode()))
+    return texts | {"message": message, "details": details.decode()}
 
 
 def _fit(details: dict[str, Any], room: int) -> bytes:
@@ -140,17 +136,6 @@ def read_failure(status: StatusCode, text: str, trailers: Iterable[tuple[str, st
     except DecodeError:
         info.Clear()
     return Failure(status, text, info.reason, dict(info.metadata), text_metadata(trailers))
-
-
-def carried_error(failure: Failure) -> GatewayError | None:
-    """The error that another gateway rendered, or an agent that follows the same contract."""
-    fields: dict[str, Any] = dict(failure.fields)
-    try:
-        for name in fields.keys() & {"details", "maybe_delivered"}:
-            fields[name] = msgspec.json.decode(fields[name])
-        return failures.from_fields(fields, int(fields.get("http_status", 0)))
-    except (ValueError, RecursionError):
-        return None
 
 
 def plain_error(failure: Failure) -> GatewayError:

@@ -86,11 +86,13 @@ class Link:
         yield [ir.Event(task=await Link.get(self, task))]
 
     def _params(self, delivery: Delivery, streams: bool) -> object:
+        # The message is touched only where that tells the agent something, and never if it was written in A2A.
+        is_a_choice = list(self.skills) != [delivery.request.skill]
         try:
             return self.transport.dialect.write_send(
                 delivery.request,
                 self.transport.tenant,
-                skill_on_message=not delivery.front.lower().startswith("a2a"),
+                skill_on_message=is_a_choice and not delivery.front.lower().startswith("a2a"),
                 with_context=not delivery.opens_thread,
                 mode=ir.MODE_STREAM if streams else ir.MODE_ASYNC,
             )

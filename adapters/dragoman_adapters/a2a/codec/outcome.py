@@ -6,6 +6,7 @@ from dragoman.errors import GatewayError
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.a2a.codec.carry import Carried
 from dragoman_adapters.wire.error_texts import from_texts, to_texts
+from dragoman_adapters.wire.reports import encode_report
 
 
 def write_outcome(outcome: ir.Outcome) -> Carried:
@@ -13,7 +14,7 @@ def write_outcome(outcome: ir.Outcome) -> Carried:
         input_hash=outcome.input_hash,
         output_hash=outcome.output_hash,
         terminal_reason=outcome.terminal_reason,
-        error=_write_error(outcome.error) if outcome.HasField("error") else None,
+        error=to_texts(GatewayError.from_ir(outcome.error)) if outcome.HasField("error") else None,
         qom_report=_write_report(outcome.report) if outcome.HasField("report") else None,
     )
 
@@ -26,18 +27,6 @@ def read_outcome(carried: Carried, outcome: ir.Outcome) -> None:
         outcome.error.CopyFrom(error.to_ir())
 
 
-def _write_error(error: ir.Error) -> dict[str, str]:
-    return to_texts(GatewayError.from_ir(error))
-
-
 def _write_report(report: ir.QomReport) -> dict[str, Any]:
-    checks = [
-        {
-            "subject": check.subject,
-            "stype": check.stype,
-            "metrics": dict(sorted(check.metrics.items())),
-            "failures": [_write_error(failure) for failure in check.failures],
-        }
-        for check in report.checks
-    ]
-    return {"meetsProfile": report.meets_profile, "profile": report.profile, "checks": checks}
+    wire = encode_report(report, to_texts)
+    return {"meetsProfile": wire.pop("meets_profile"), **wire}

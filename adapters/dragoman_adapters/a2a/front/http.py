@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _BASES = ("/a2a/{agent}", "")
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+# Some clients take only a base URL, or drop a query. These stand for `A2A-Version: 1.0` and for `?grpc=off`.
+_NARROW_CARD_PATH = r"/{only:1\.0|http}/.well-known/agent-card.json"
 _MEDIA_TYPES = {"1.0": "application/a2a+json", "0.3": "application/json"}
 _METHODS = {route.rpc: (version, operation) for version in ROUTES for operation, route in ROUTES[version].items()}
 _NO_PARAMS = Raw(b"{}")
@@ -35,7 +37,7 @@ def serve(gateway: Gateway, site: Site) -> None:
     add = partial(site.add, front=FRONTS["1.0"])
     for base in _BASES:
         add("POST", base or "/", front.jsonrpc, operation="jsonrpc", render_error=_refuse_at_the_door)
-        for path in _CARD_PATHS:
+        for path in (*_CARD_PATHS, _NARROW_CARD_PATH):
             add("GET", base + path, front.card, operation="card", render_error=_refuse_plainly, public=True)
         for version, prefix in (("0.3", base), ("1.0", base), ("1.0", base + "/{tenant}")):
             for operation, route in ROUTES[version].items():
@@ -49,6 +51,7 @@ def serve(gateway: Gateway, site: Site) -> None:
                         operation=operation,
                         render_error=render,
                     )
+    add("GET", "/a2a" + _CARD_PATHS[0], front.sole_card, operation="card", render_error=_refuse_plainly, public=True)
     add("*", "/a2a/{rest:.*}", _no_such_route, operation="unknown", render_error=_refuse_plainly, public=True)
 
 
@@ -105,16 +108,28 @@ class _HttpFront:
     async def card(self, request: web.Request, call: Call) -> web.StreamResponse:
         gateway = self._gateway
         agent = await gateway.agents.find(call, request.match_info.get("agent", ""))
-        with_grpc = request.query.get("grpc") != "off"
+        only = request.match_info.get("only")
+        with_grpc = only != "http" and request.query.get("grpc") != "off"
         place = await cards.place_of(gateway, call, agent.name, self._site.base_url(request), with_grpc)
         # The JavaScript client states 1.0, and misreads security schemes that have 0.3's fields too.
-        version = _reply_version(request)
+        version = "1.0" if only == "1.0" else _reply_version(request)
         body = json.encode(cards.write_card(agent.info, place, gateway.settings, with_v03_fields=version == "0.3"))
         tag = blake3(body).hexdigest(16)
         headers = {"A2A-Version": version, "ETag": f'"{tag}"', "Cache-Control": "max-age=60", "Vary": "A2A-Version"}
         if any(known.value in (tag, "*") for known in request.if_none_match or ()):
             return server.respond(call, b"", 304, headers)
         return server.respond(call, body, 200, headers)
+
+    async def sole_card(self, request: web.Request, call: Call) -> web.StreamResponse:
+        """The JavaScript client looks here when given /a2a/NAME. The name is lost, so no default may stand in."""
+        settings = self._gateway.settings
+        if len(settings.agents) + len(settings.urls) > 1 or len(await self._gateway.agents.visible(call)) > 1:
+            message = (
+                "This URL names no agent. A card is at /a2a/NAME/.well-known/agent-card.json, "
+                "so give the client /a2a/NAME/ with the last slash."
+            )
+            raise refusal("agent_not_found", message)
+        return await self.card(request, call)
 
 
 async def _no_such_route(request: web.Request, call: Call) -> web.StreamResponse:

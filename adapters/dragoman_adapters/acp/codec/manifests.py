@@ -81,12 +81,13 @@ manifests_decoder = exact_decoder(Manifests)
 
 
 def decode_manifest(manifest: Manifest) -> ir.AgentInfo:
-    metadata = dict(manifest.metadata or {})
+    # The SDK writes null for every field that was never set.
+    metadata = {name: value for name, value in (manifest.metadata or {}).items() if not _is_unset(name, value)}
     known = read_as(_Metadata, metadata) or _Metadata()
     annotations = dict(known.annotations or {})
     if (info := from_json(ir.AgentInfo, annotations.pop(KEY, None))) is None:
         info = _describe(manifest, known)
-        info.metadata = dump_object(metadata)
+        info.metadata = dump_object(metadata or None)
     elif not info.metadata and (own := {**metadata, "annotations": annotations or None}) != _summary(info):
         info.metadata = dump_object(own)
     info.name = manifest.name
@@ -96,6 +97,10 @@ def decode_manifest(manifest: Manifest) -> ir.AgentInfo:
     info.protocol = "ACP"
     info.takes_history = info.has_extended_info = False
     return info
+
+
+def _is_unset(name: str, value: object) -> bool:
+    return value is None and name in _Metadata.__struct_fields__
 
 
 def _describe(manifest: Manifest, known: _Metadata) -> ir.AgentInfo:

@@ -30,7 +30,9 @@ class EventWriter:
         self._open_id = ""
 
     def begin(self, task: ir.Task) -> list[bytes]:
-        run = encode_run(ir.Task(id=task.id, context_id=task.context_id, agent=task.agent, created_at=task.created_at))
+        created = ir.Task(id=task.id, context_id=task.context_id, agent=task.agent, created_at=task.created_at)
+        created.outcome.input_hash = task.outcome.input_hash
+        run = encode_run(created)
         documents = [_run_event(run), _run_event(run | {"status": "in-progress"})]
         return documents + self._unsent(task)
 
