@@ -250,6 +250,7 @@ async def test_a_contract_is_announced_and_reported(client, http):
 async def test_a_skill_of_the_sole_agent_stands_for_an_agent(serve, a2a10_peer):
     async with sdk_client(serve(f"{a2a10_peer.url}/skills").url) as client:
         assert texts(await client.run_sync("hi", agent="shout")) == ["HI"]
+        assert (await client.agent(name="shout")).name == "shout"
 
 
 async def test_a_task_begun_over_a2a_is_read_and_answered_here(http, client):

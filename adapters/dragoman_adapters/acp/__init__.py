@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from dragoman.adapter import Adapter, Back, Endpoint
 
 if TYPE_CHECKING:
-    from dragoman.gateway import Gateway
-
     from dragoman.door.site import Site
+    from dragoman.gateway import Gateway
 
 __all__ = ["adapter"]
 

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from uuid import UUID
 
 from aiohttp import web
-from dragoman.gateway import Gateway
 from msgspec import Raw
 
 from dragoman import offload
@@ -13,6 +12,7 @@ from dragoman.door.site import Site
 from dragoman.engine.fold import Fold
 from dragoman.engine.watch import Watch
 from dragoman.errors import GatewayError, agent_fault, refusal
+from dragoman.gateway import Gateway
 from dragoman.lifecycle import ENDED, PAUSED, SETTLED
 from dragoman.payload import check_nesting
 from dragoman.v1 import ir_pb2 as ir
@@ -67,8 +67,9 @@ class Front:
         return respond(call, json.encode({"agents": [encode_manifest(agent.info) for agent in agents]}))
 
     async def read_agent(self, request: web.Request, call: Call) -> web.Response:
-        agent = await self._gateway.agents.find(call, request.match_info["name"].removesuffix("/"))
-        return respond(call, json.encode(encode_manifest(agent.info)))
+        name = request.match_info["name"].removesuffix("/")
+        agent, skill = await self._gateway.agents.find_by_name_or_skill(call, name)
+        return respond(call, json.encode(encode_manifest(agent.info) | {"name": skill or agent.name}))
 
     async def create_run(self, request: web.Request, call: Call) -> web.StreamResponse:
         body = await self._read_body(request)

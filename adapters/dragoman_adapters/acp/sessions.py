@@ -6,10 +6,9 @@ Others load history without the caller's credentials, so a URL is itself the rig
 import hmac
 import re
 
-from dragoman.gateway import Gateway
-
 from dragoman.call import Call
 from dragoman.errors import GatewayError, refusal
+from dragoman.gateway import Gateway
 from dragoman.transcript import turn_messages
 from dragoman.v1 import ir_pb2 as ir
 from dragoman_adapters.acp.codec.requests import Session

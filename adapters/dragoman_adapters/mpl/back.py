@@ -40,6 +40,10 @@ class MplBack(Back):
         self._is_gateway = False
         self._agreed: set[str] = set()
 
+    @property
+    def streams(self) -> bool:
+        return False
+
     async def discover(self, headers: Headers) -> list[ir.AgentInfo]:
         answer = await self._shake_hands([], headers)
         self._agreed.clear()

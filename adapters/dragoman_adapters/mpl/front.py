@@ -18,9 +18,8 @@ from dragoman_adapters.wire import json
 from dragoman_adapters.wire.server import respond
 
 if TYPE_CHECKING:
-    from dragoman.gateway import Gateway
-
     from dragoman.door.site import Site
+    from dragoman.gateway import Gateway
 
 _BASE = "/mpl/{agent}"
 

@@ -76,7 +76,7 @@ def encode_task(incoming: Incoming, declaration: ir.Declaration, task: ir.Task, 
         parts = output_parts(task)
         stype = output_stype or _stype_of(parts)
         payload = content.to_payload(parts, typed=bool(stype))
-    if stype and stype.isascii() and stype.isprintable():
+    if stype and len(stype) <= 256 and stype.isascii() and stype.isprintable():
         headers["X-MPL-SType"] = stype
     if kept.qom_result == "fail":
         headers["X-MPL-QoM-Result"] = "fail"

@@ -146,7 +146,9 @@ def _metadata(headers: Headers) -> tuple[tuple[str, str], ...]:
     return metadata
 
 
-def _parse(kind: type[Response], data: bytes) -> Response:
+def _parse(kind: type[Response], data: bytes | None) -> Response:
+    if data is None:
+        raise json.nonsense("it has no message")
     try:
         return kind.FromString(data)
     except DecodeError as error:

@@ -37,6 +37,10 @@ class A2aBack(Back):
         self._transports: dict[tuple[Advertised, str], Transport] = {}  # an old one may still carry a stream
         self._found: _Found | None = None
 
+    @property
+    def streams(self) -> bool:
+        return self._found is not None and self._found.link.streams
+
     async def discover(self, headers: Headers) -> list[ir.AgentInfo]:
         card, for_path = await discovery.fetch_card(self._client, self._endpoint, headers)
         transport = await self._locate(discovery.choose(card, self._endpoint), for_path, headers)
@@ -106,7 +110,7 @@ class A2aBack(Back):
             error.maybe_delivered = False
             raise
         if found.may_be_novaos:
-            platform_context(delivery.request)  # refuses what NovaOS would take on trust
+            platform_context(delivery.request, delivery.direct)  # refuses what NovaOS would take on trust
         async with aclosing(found.link.send(delivery)) as batches:
             async for batch in batches:
                 if batch[0].HasField("task") or batch[0].HasField("message"):

@@ -16,7 +16,7 @@ class Link:
     def __init__(self, transport: Transport, card: Card) -> None:
         self.transport = transport
         self.skills = [skill.id for skill in card.info.skills]
-        self._streams = card.streaming
+        self.streams = card.streaming
         # A 0.3 subscription has no snapshot, so nothing tells what it has missed.
         self._subscribes = card.streaming and transport.dialect.version == "1.0"
         # Every call must name these, and only a send says which extensions its caller wants.
@@ -31,7 +31,7 @@ class Link:
             headers = {**headers, self._extension_header: listed}
         lacks_skill = self._lacks(request.skill)
         while True:
-            streams, heard = self._streams, False
+            streams, heard = self.streams, False
             batches = self.transport.send(
                 Operation.STREAM if streams else Operation.SEND, self._params(delivery, streams), headers
             )
@@ -41,12 +41,16 @@ class Link:
                     if lacks_skill:
                         self._explain(batch, request.skill)
                     yield batch
+                if heard and batch[-1].HasField("message"):
+                    # The 0.3 SDKs end a turn at any Message, and leave its task working for ever.
+                    status = ir.Status(state=ir.STATE_COMPLETED, message=batch[-1].message)
+                    yield [ir.Event(status=ir.StatusUpdate(status=status))]
                 return
             except GatewayError as error:
                 if heard:
                     error.maybe_delivered = True
                 elif streams and _refuses_streams(error):
-                    self._streams = self._subscribes = False
+                    self.streams = self._subscribes = False
                     continue
                 elif lacks_skill:
                     raise skills.explain_error(error, request.skill, self.skills) from error.__cause__

@@ -32,7 +32,7 @@ def reshape(
     delivery: Delivery, run_id: str, thread: list[ir.Message], info: ir.AgentInfo, takes_files: bool
 ) -> ir.SendRequest:
     given = delivery.request
-    context = platform_context(given)
+    context = platform_context(given, delivery.direct)
     if not takes_files:
         _refuse_files(given.messages)
     context["run_id"] = Raw(json.encode(run_id))
@@ -57,13 +57,13 @@ def reshape(
     return request
 
 
-def platform_context(request: ir.SendRequest) -> json.Members:
+def platform_context(request: ir.SendRequest, trusted: bool) -> json.Members:
     """What the caller put in the platform context. Refuses the keys that are not a caller's to set."""
     context: json.Members = {}
     for metadata in (*(message.metadata for message in request.messages), request.metadata):
         if value := json.members(metadata).get(CONTEXT_KEY):
             context |= json.members(json.from_caller(json.object_bytes, value, CONTEXT_KEY))
-    if forbidden := [key for key in context if key not in _CALLERS_KEYS]:
+    if not trusted and (forbidden := [key for key in context if key not in _CALLERS_KEYS]):
         message = (
             f"A caller may not set {', '.join(f'`{key}`' for key in forbidden)} in `{CONTEXT_KEY}`: "
             f"the agent would take it on trust. Callers may set {', '.join(_CALLERS_KEYS)}."

@@ -112,7 +112,8 @@ class V03JsonRpc(_V03):
 
     def read_frame(self, text: bytes) -> Frame:
         result = self.read_result(text)
-        match bytes(json.members(result).get("kind", json.ABSENT)):
+        members = json.members(result)
+        match bytes(members.get("kind", json.ABSENT)) or _implied_kind(members):
             case b'"artifact-update"':
                 return Frame(artifact_update=self._read_artifact_frame(result))
             case b'"status-update"':
@@ -191,3 +192,9 @@ def dialect_for(version: str, binding: str, true_bytes: bool = False) -> Dialect
     if version == "1.0":
         return Dialect(binding, true_bytes)
     return (V03JsonRpc if binding == "JSONRPC" else V03Proto)(binding, true_bytes)
+
+
+def _implied_kind(members: json.Members) -> bytes:
+    """The Python SDK reads a result that lacks `kind` by its other fields, so agents leave it out unnoticed."""
+    telling = {"artifact": b'"artifact-update"', "id": b'"task"', "status": b'"status-update"', "parts": b'"message"'}
+    return next((kind for name, kind in telling.items() if name in members), b"")

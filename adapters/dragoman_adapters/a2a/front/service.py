@@ -22,9 +22,8 @@ from dragoman_adapters.wire import json
 from dragoman_adapters.wire.times import to_micros
 
 if TYPE_CHECKING:
-    from dragoman.gateway import Gateway
-
     from dragoman.engine.watch import Watch
+    from dragoman.gateway import Gateway
 
 Frames = AsyncGenerator[list[bytes], None]  # each list is what is ready together; an empty one is a keep-alive
 
