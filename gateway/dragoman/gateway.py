@@ -55,7 +55,9 @@ class Gateway:
         location = store_location(settings)
         store = await Store.open(location)
         try:
-            return cls(settings, store, Secret.for_store(location))
+            gateway = cls(settings, store, Secret.for_store(location))
+            await store.bind_secret(gateway.secret.digest("store"))
+            return gateway
         except BaseException:
             await store.close()
             raise

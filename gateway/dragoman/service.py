@@ -91,10 +91,10 @@ async def _listen_grpc(gateway: Gateway, stack: AsyncExitStack) -> str:
 
 def _add_probes(gateway: Gateway, app: web.Application) -> None:
     async def probe(request: web.Request) -> web.Response:
-        well = gateway.ready or request.path == "/healthz"
+        well = gateway.ready or request.path.startswith("/healthz")
         status = "ok" if well else "draining" if gateway.draining else "store failing"
         headers = {"X-Request-Id": new_request_id()}
         return web.json_response({"status": status}, status=200 if well else 503, headers=headers)
 
-    app.router.add_get("/healthz", probe)
-    app.router.add_get("/readyz", probe)
+    for path in ("/healthz", "/healthz/", "/readyz", "/readyz/"):
+        app.router.add_get(path, probe)

@@ -131,6 +131,8 @@ def test_a_pauses_time(gateway, a2a10_peer, marker):
     patient, task_id = (run(gateway.url, f"ask {marker}", agent=name).json()["run_id"] for name in ("lab", "impatient"))
     assert once(lambda task: task.state == "canceled", gateway, task_id, "impatient").reason == "interaction_timeout"
     assert wait_until(lambda: a2a10_peer.cancels(marker)) == 1
+    error = http.get(f"{gateway.url}/runs/{task_id}").json()["error"]["data"]
+    assert (error["maybe_delivered"], error["retryable"]) == (True, False)  # the agent acted before it asked
     assert error_of(resume(gateway.url, task_id, "too late"))["code"] == "run_not_active"
     assert Task(gateway, patient).state == "input_required"
 

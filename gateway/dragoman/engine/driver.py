@@ -213,6 +213,9 @@ class Driver:
         events = await offload.sized(
             size, conclude, live.task, update, output, gateway.contracts, self.settings, nesting
         )
+        outcome = events[-1].status.outcome
+        if outcome.HasField("error") and self.uplink.call is not None:
+            outcome.error.request_id = self.uplink.call.request_id
         if undelivered and not live.saved_count:  # nobody has seen the task, and no agent has
             live.show(events)
             return

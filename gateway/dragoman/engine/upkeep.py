@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from dragoman import incidents
 from dragoman.engine.live import LiveTask
 from dragoman.engine.outcome import ended_by
-from dragoman.errors import GatewayError, agent_fault, refusal
+from dragoman.errors import GatewayError, agent_fault
 from dragoman.ids import now
 from dragoman.lifecycle import ENDED, PAUSED, RUNNING
 from dragoman.store.changes import UNHELD
@@ -81,7 +81,8 @@ async def expire(gateway: Gateway) -> None:
 
 def _expired(live: LiveTask, seconds: float) -> ir.StatusUpdate:
     if live.state in PAUSED:
-        error = refusal("request_timeout", f"The pause was not answered within {seconds:g} s (pause_seconds).")
+        message = f"The pause was not answered within {seconds:g} s (pause_seconds)."
+        error = GatewayError("request_timeout", message, ir.ORIGIN_GATEWAY, maybe_delivered=True)
         return ended_by(error, "interaction_timeout", ir.STATE_CANCELED, fault=False)
     message = f"The task could not be followed without its caller, who stayed away {seconds:g} s (pause_seconds)."
     error = GatewayError("service_unavailable", message, ir.ORIGIN_GATEWAY, maybe_delivered=True)

@@ -13,6 +13,7 @@ from dragoman.agents.agent import Agent, Instance
 from dragoman.call import Call
 from dragoman.engine.journal import Journal
 from dragoman.engine.live import LiveTask
+from dragoman.engine.outcome import ended_by
 from dragoman.engine.reconcile import Reconciler
 from dragoman.errors import GatewayError, agent_fault
 from dragoman.lifecycle import PAUSED
@@ -150,7 +151,7 @@ class Uplink:
             length = len(live.log)
             try:
                 if (ending := await self._look(only_once=_is_final(cause))) is not None:
-                    return ending
+                    return _explained(ending, cause)
                 if cause is not None and _is_final(cause):
                     raise cause
             except GatewayError as error:
@@ -200,7 +201,7 @@ class Uplink:
         if live.route.unconfirmed or (not self.sent and error.code in ("agent_not_found", "unsupported_operation")):
             raise self._fate_unknown() from error
         self.terminal_reason = "stream_replay_unavailable"
-        if error.code == "run_not_found":
+        if error.code == "run_not_found" and not (cause and cause.code == "invalid_agent_response"):
             raise _forgotten(maybe_delivered=True) from error
         raise replace(cause if cause and not passing else error, maybe_delivered=True)
 
@@ -262,6 +263,14 @@ class Uplink:
 def _is_final(cause: GatewayError | None) -> bool:
     """Whether the agent gave up on the task, whatever state it shows. A broken or garbled stream can be rejoined."""
     return cause is not None and not cause.kind.transient and cause.code != "invalid_agent_response"
+
+
+def _explained(ending: ir.StatusUpdate, cause: GatewayError | None) -> ir.StatusUpdate:
+    """When an agent raises, its SDK fails the task without a word, and gives the reason on the stream alone."""
+    status = ending.status
+    if cause is not None and not cause.kind.transient and status.state == ir.STATE_FAILED and not status.message.parts:
+        status.message.CopyFrom(ended_by(cause).status.message)
+    return ending
 
 
 def _forgotten(maybe_delivered: bool) -> GatewayError:

@@ -47,7 +47,7 @@ MIGRATIONS = (
         PRIMARY KEY (owner, agent, state, shard)
     );
 
-    -- Idempotency keys, and threads that take one task at a time.
+    -- Idempotency keys, threads that take one task at a time, and the fingerprint of the secret.
     CREATE TABLE claims (
         name TEXT PRIMARY KEY,
         task_id TEXT NOT NULL,

@@ -59,6 +59,13 @@ class Store:
             raise ConfigError(f"store: {error}") from error
         return store
 
+    async def bind_secret(self, fingerprint: str) -> None:
+        """Under another secret no idempotency key would be found, so a retry would be a second delivery."""
+        try:
+            await self.database.transact(lambda: _bind_secret(fingerprint))
+        except UnavailableError as error:
+            raise ConfigError(f"store: {error}") from error
+
     async def close(self) -> None:
         await self.committer.leave()
         await self.database.close()
@@ -164,6 +171,18 @@ class Store:
             await self.write()  # after an outage all leases have run out, and nobody is to blame
         else:
             await self.write(Statement(f"DELETE FROM replicas WHERE expires_at < {self.database.clock}"))
+
+
+def _bind_secret(fingerprint: str) -> Program:
+    """The first secret claims the store for good."""
+    yield Statement("INSERT INTO claims VALUES ('secret', '', 0, ?, ?) ON CONFLICT DO NOTHING", (fingerprint, 1 << 62))
+    rows = yield Statement("SELECT fingerprint FROM claims WHERE name = 'secret'")
+    if rows[0][0] != fingerprint:
+        raise ConfigError(
+            "store: it was made with another secret. Restore that DRAGOMAN_SECRET, or the .secret file beside the "
+            "store. If it is lost, run `DELETE FROM claims WHERE name = 'secret'` on the store: idempotency keys, "
+            "webhooks and unnamed callers' tasks are then forgotten."
+        )
 
 
 def _forget_replicas() -> Program:
