@@ -82,6 +82,7 @@ class Back(ABC):
     """
 
     has_a_past = False  # callers may have used the endpoint directly: see `find_task` and `find_thread`
+    guessed = False  # `discover` found the server's agent, but no sign that the URL's path is that agent's
 
     @property
     def streams(self) -> bool:

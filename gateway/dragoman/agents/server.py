@@ -121,8 +121,14 @@ class Server:
             except GatewayError as error:
                 if scheme or error.code != "invalid_agent_response":  # else it may have changed its protocol
                     raise
+        self.back, agents = await self._probe(headers)
+        return agents
+
+    async def _probe(self, headers: Headers) -> tuple[Back, list[ir.AgentInfo]]:
+        """The first protocol that answers at the URL itself, else one that answers at its server's root."""
+        scheme = self.endpoint.scheme
         adapters = [a for a in installed_adapters() if (scheme in a.schemes if scheme else a.probe_rank is not None)]
-        errors = []
+        errors, guess = [], None
         for adapter in sorted(adapters, key=lambda adapter: adapter.probe_rank or 0):
             assert adapter.connect is not None
             self._backs.append(back := adapter.connect(self.endpoint))
@@ -134,11 +140,15 @@ class Server:
                     raise
                 errors.append(error)
             else:
-                self.back = back
-                return agents
+                if not back.guessed:
+                    return back, agents
+                guess = guess or (back, agents)
+        if turned_away := [error for error in errors if error.status in (401, 403)]:
+            raise turned_away[0]
+        if guess:
+            return guess
         tried = ", ".join(adapter.schemes[0].upper() for adapter in adapters)
-        unknown = agent_fault("invalid_agent_response", f"The agent's URL answers, but not as any of {tried}.")
-        raise next((error for error in errors if error.status in (401, 403)), unknown)
+        raise agent_fault("invalid_agent_response", f"The agent's URL answers, but not as any of {tried}.")
 
     async def close(self) -> None:
         for back in self._backs:

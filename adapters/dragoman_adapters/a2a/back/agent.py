@@ -43,6 +43,7 @@ class A2aBack(Back):
 
     async def discover(self, headers: Headers) -> list[ir.AgentInfo]:
         card, for_path = await discovery.fetch_card(self._client, self._endpoint, headers)
+        self.guessed = not for_path and not discovery.advertises(card, self._base)
         transport = await self._locate(discovery.choose(card, self._endpoint), for_path, headers)
         found = self._found
         if found is None or not found.recognised or found.card != card or found.link.transport is not transport:

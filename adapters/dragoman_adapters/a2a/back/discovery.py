@@ -1,5 +1,7 @@
 """Finds an agent's card, and turns what it advertises into addresses on the configured host."""
 
+from contextlib import suppress
+
 from yarl import URL
 
 from dragoman.adapter import Endpoint, Headers
@@ -64,6 +66,20 @@ def _same_origin(one: URL, other: URL) -> bool:
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
+def advertises(card: Card, base: URL) -> bool:
+    """Whether one of the card's interfaces is at the configured path, or below it."""
+    prefix = base.raw_path.rstrip("/")
+    urls = filter(None, map(_parsed, card.interfaces))
+    return not prefix or any(f"{url.raw_path}/".startswith(f"{prefix}/") for url in urls)
+
+
+def _parsed(interface: Advertised) -> URL | None:
+    with suppress(ValueError):
+        url = URL(interface.url if "://" in interface.url or interface.url[:1] == "/" else f"//{interface.url}")
+        return url if url.host != "" else None  # reading the host checks it
+    return None
+
+
 def is_spoken(interface: Advertised) -> bool:
     return interface.version in _VERSIONS and interface.binding in _BINDINGS
 
@@ -100,11 +116,9 @@ def http_urls(interface: Advertised, base: URL, card_is_for_path: bool) -> list[
     A proxy may add a path prefix that the agent does not know of, or the card may show a public one that is
     stripped on the way in.
     """
-    try:
-        advertised = URL(interface.url if "://" in interface.url or interface.url[:1] == "/" else f"//{interface.url}")
-        knows_its_place = not advertised.host or _same_origin(advertised, base)
-    except ValueError:
+    if (advertised := _parsed(interface)) is None:
         return [str(base)]
+    knows_its_place = not advertised.host or _same_origin(advertised, base)
     prefix, path = base.raw_path.rstrip("/"), advertised.raw_path or "/"
     query = advertised.raw_query_string or base.raw_query_string
 
