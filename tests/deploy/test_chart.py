@@ -1,5 +1,6 @@
 import subprocess
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
@@ -123,7 +124,7 @@ def test_a_pod_is_probed_reloads_and_drains(host, postgres, a2a10_peer, marker):
     settings = settings_in_container(container["args"], env, host.config)
     assert (settings.listen, settings.grpc_listen, settings.store) == ("0.0.0.0:8700", "0.0.0.0:8701", postgres)
 
-    with host.process("gateway", ENTRYPOINT + container["args"], env) as gateway:
+    with host.process("gateway", ENTRYPOINT + container["args"], env) as gateway, ThreadPoolExecutor() as threads:
         wait_until(lambda: host.passes(container["startupProbe"]), 60)
         assert host.passes(container["readinessProbe"])
         assert run(host.url(), "say hi").status_code == 401
@@ -131,12 +132,13 @@ def test_a_pod_is_probed_reloads_and_drains(host, postgres, a2a10_peer, marker):
         host.mount_config(f"{config}[agents.added]\n{agent}")
         wait_until(lambda: run(host.url(), "say hi", agent="added", headers=key).is_success)
 
-        assert run(host.url(), f"hold {marker}", mode="async", headers=key).is_success
+        in_flight = threads.submit(run, host.url(), f"hold {marker}", headers=key)
         wait_until(lambda: a2a10_peer.deliveries(marker))
         gateway.popen.terminate()
         wait_until(lambda: not host.passes(container["readinessProbe"]))
         assert host.passes(container["livenessProbe"])
         a2a10_peer.release(marker)
+        assert in_flight.result().json()["status"] == "completed"
         assert gateway.wait() == 0
 
 

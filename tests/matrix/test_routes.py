@@ -29,6 +29,6 @@ async def test_known_gap(scenario, front, back, callers, peer, marker):
     gap = gap_in(scenario, front, back)
     with pytest.raises(gap.ending) as raised:
         await SCENARIOS[scenario](Route(callers[front], back, peer, callers["bridge"], marker, patience=0.03))
-    assert gap.sign in repr(raised.value), gap.reason
+    assert gap.sign in f"{raised.value!r} {raised.value}", gap.reason
     if gap.sign == UNSUPPORTED:
         assert peer.deliveries(marker) == 0

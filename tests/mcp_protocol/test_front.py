@@ -124,6 +124,8 @@ async def test_cancelling_a_call_cancels_its_task(way_in, mode, with_progress, a
         await eventually(lambda: a2a10_peer.deliveries(marker))
         calling.cancel()
         await eventually(lambda: a2a10_peer.cancels(marker))
+        # This also outlasts the cancelled call's response, on which the SDK would trip as it closes.
+        assert not (await client.call_tool("lab", {"message": "sleep 0.3"})).is_error
     assert a2a10_peer.deliveries(marker) == 1
 
 
