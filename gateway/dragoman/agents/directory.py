@@ -162,6 +162,7 @@ class Directory:
                 raise
             sole = await self.find(call, next(iter(self.agents)))
             if all(skill.id != name for skill in sole.info.skills):
+                call.agent = ""  # the miss is not that agent's
                 raise
             return sole, name
 
