@@ -54,7 +54,7 @@ def test_tasks_are_counted_as_they_end_though_nobody_waits(serve, a2a10_peer):
     wait_until(lambda: scrape(gateway)("tasks_ended_total", agent="lab", state="failed") == 1)
     value = scrape(gateway)
     assert (value("tasks_ended_total", state="completed"), value("tasks_ended_total")) == (2, 3)
-    assert value("calls_total", outcome="ok") == 4
+    assert value("calls_total") == 4  # the last is "ok" only if it returned before its task failed
 
 
 def test_an_agents_names_make_only_so_many_counts_of_tasks():
