@@ -12,6 +12,7 @@ import click
 
 from dragoman.cli.banner import banner
 from dragoman.cli.running import CannotRun, run, stop_signal
+from dragoman.cli.tuning import reuse_large_blocks, tune_process
 from dragoman.cli.workers import supervise
 from dragoman.config.load import load_settings
 from dragoman.config.settings import Settings
@@ -69,7 +70,8 @@ def _work(config: Path | None, load: Callable[[], Settings], announces: bool) ->
 async def _serve(config: Path | None, load: Callable[[], Settings], announces: bool) -> None:
     settings = load()
     configure_logging(settings.log_level)
-    _tune_process()
+    tune_process()
+    trimming = asyncio.create_task(reuse_large_blocks())
     stopped = stop_signal()
     if parent := multiprocessing.parent_process():  # a worker does not outlive its parent
         asyncio.get_running_loop().add_reader(parent.sentinel, partial(_orphaned, parent.sentinel, stopped))
@@ -79,17 +81,9 @@ async def _serve(config: Path | None, load: Callable[[], Settings], announces: b
             click.echo(banner(service))
         gc.freeze()  # what start-up made is here to stay, so collections can skip it
         await stopped.wait()
+    trimming.cancel()
 
 
 def _orphaned(sentinel: int, stopped: asyncio.Event) -> None:
     asyncio.get_running_loop().remove_reader(sentinel)
     stopped.set()
-
-
-def _tune_process() -> None:
-    gc.set_threshold(20_000)  # calls make few cycles, and many short-lived objects
-    if sys.platform == "linux":
-        import resource
-
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # an open stream takes two sockets
