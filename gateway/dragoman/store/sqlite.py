@@ -73,6 +73,7 @@ class Sqlite(Database):
             refuse_if_newer(sql.execute("SELECT version FROM schema_version").fetchone()[0])
         elif tables:
             raise sqlite3.DatabaseError("it is another program's database")
+        # Only this connection writes and checkpoints: before 3.51.3, two that do so at once can lose a commit.
         sql.execute("PRAGMA journal_mode = WAL")
         sql.execute("PRAGMA synchronous = FULL")  # an acknowledged task survives power loss
         sql.execute("PRAGMA fullfsync = ON")  # on macOS too
