@@ -3,6 +3,10 @@
 import os
 import time
 
+_unused: list[str] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unused.clear)
+
 
 def now() -> int:
     """Microseconds since the Unix epoch, as in the IR."""
@@ -11,7 +15,7 @@ def now() -> int:
 
 def new_id() -> str:
     """A version 7 UUID. It begins with the time, so the store's indexes grow at one end."""
-    return format_uuid(f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}", version=7)
+    return format_uuid(f"{time.time_ns() // 1_000_000:012x}{_random_digits()}", version=7)
 
 
 def format_uuid(digits: str, version: int) -> str:
@@ -20,4 +24,13 @@ def format_uuid(digits: str, version: int) -> str:
 
 
 def new_request_id() -> str:
-    return "req_" + os.urandom(12).hex()
+    return "req_" + _random_digits()
+
+
+def _random_digits() -> str:
+    """20 hex digits. They are drawn many at a time, since each draw is a system call that gives up the GIL."""
+    while True:
+        try:
+            return _unused.pop()
+        except IndexError:
+            _unused.extend(os.urandom(2560).hex(" ", 10).split())

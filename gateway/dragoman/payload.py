@@ -114,9 +114,17 @@ def payload_in(pieces: list[Piece]) -> bytes:
 
 def check_nesting(json_text: bytes, limit: int) -> bool:
     """Whether `json_text` is nested at most `limit` levels deep. It is not parsed, so any depth is safe."""
-    if len(json_text) <= limit or json_text.count(b"[") + json_text.count(b"{") <= limit:
+    if len(json_text) <= limit or _count(json_text, b"[", limit) + _count(json_text, b"{", limit) <= limit:
         return True
     unescaped = json_text.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_BRACKETS_TO_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
     steps = b"".join(structure.split(b'"')[::2])
     return max(accumulate(memoryview(steps).cast("b")), default=0) <= limit
+
+
+def _count(text: bytes, bracket: bytes, limit: int) -> int:
+    """Stops just past the limit, and skips through a file's base64 several times faster than `bytes.count`."""
+    count = position = 0
+    while count <= limit and (position := text.find(bracket, position) + 1):
+        count += 1
+    return count

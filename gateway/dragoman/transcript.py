@@ -17,7 +17,7 @@ def final_parts(artifacts: Sequence[ir.Artifact], status: ir.Status) -> list[ir.
 
 
 def parts_of(holders: Iterable[ir.Message | ir.Artifact]) -> list[ir.Part]:
-    return [part for holder in holders for part in holder.parts]
+    return [part for holder in holders for part in holder.parts[:]]  # a slice is quicker than an iterator
 
 
 def current_turn(messages: Sequence[ir.Message], takes_history: bool) -> Sequence[ir.Message]:

@@ -79,7 +79,7 @@ class AcpBack(Back):
                 yield [ir.Event(task_id=run_id)]
             reader = json.from_agent(EventReader, delivery.agent, earlier)
             while documents := await reply.read_events():
-                events, error = await offload.sized(sum(map(len, documents)), _read_batch, reader, documents)
+                events, error = await offload.sized(max(map(len, documents)), _read_batch, reader, documents)
                 if events:
                     yield events
                 if error:

@@ -48,7 +48,8 @@ class Service:
     ) -> None:
         async def answer(request: Request, call: Call, context: Context) -> bytes:
             response = (await handler(request, call)).SerializeToString()
-            await context.send_initial_metadata(self._stamps(call))
+            await context.send_initial_metadata(stamps := self._stamps(call))
+            context.set_trailing_metadata(stamps)
             return response
 
         self._methods[method] = grpc.stream_unary_rpc_method_handler(self._in_phases(kind, answer, operation))
@@ -69,6 +70,7 @@ class Service:
                         begun = True
                         await context.send_initial_metadata(self._stamps(call))
                     await self._write(context, data)
+            context.set_trailing_metadata(self._stamps(call))
 
         self._methods[method] = grpc.stream_stream_rpc_method_handler(self._in_phases(kind, answer, operation))
 
@@ -88,9 +90,7 @@ class Service:
             try:
                 gateway.check_room()
                 await gateway.door.admit(call, _peer_address(context), self._certificate_names(context))
-                response = await answer(await self._read(context, kind), call, context)
-                context.set_trailing_metadata(self._stamps(call))
-                return response
+                return await answer(await self._read(context, kind), call, context)
             except grpc.aio.InternalError:  # the caller left; its task goes on
                 return None
             except Exception as exception:

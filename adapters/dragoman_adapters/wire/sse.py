@@ -16,11 +16,13 @@ def frames(documents: Iterable[bytes]) -> bytes:
 class EventReader:
     """Takes a stream in pieces cut anywhere, and gives the data of each whole event."""
 
-    __slots__ = ("_after_cr", "_at_start", "_limit", "_pending")
+    __slots__ = ("_after_cr", "_at_start", "_data", "_limit", "_line", "_size")
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._pending = bytearray()
+        self._line: list[bytes] = []  # the pieces of an unfinished line
+        self._data: list[bytes] = []  # the lines of an unfinished event
+        self._size = 0  # of both
         self._after_cr = False
         self._at_start = True
 
@@ -30,29 +32,34 @@ class EventReader:
         self._after_cr = chunk.endswith(b"\r")
         if b"\r" in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-        pending = self._pending
-        searched = max(len(pending) - 1, 0)  # so that a long event costs no more than its length
-        pending += chunk
-        end = pending.rfind(b"\n\n", searched)
-        if end < 0:
-            self._check(len(pending))
-            return []
-        whole = bytes(memoryview(pending)[:end])
-        del pending[: end + 2]
-        if self._at_start:
-            whole, self._at_start = whole.removeprefix(BOM_UTF8), False
-
-        blocks = whole.split(b"\n\n")
-        if end > self._limit:
-            self._check(max(map(len, blocks)))
-        return [data for block in blocks if (data := _data(block))]
-
-    def _check(self, size: int) -> None:
-        if size > self._limit:
+        events: list[bytes] = []
+        lines = chunk.split(b"\n") if b"\n" in chunk else [chunk]  # `in` is far quicker on a long line
+        rest = lines.pop()
+        if lines:
+            self._size -= sum(map(len, self._line))
+            lines[0], self._line = b"".join([*self._line, lines[0]]), []
+            if self._at_start:
+                lines[0], self._at_start = lines[0].removeprefix(BOM_UTF8), False
+            events = self._take(lines)
+        if rest:
+            self._line.append(rest)
+            self._size += len(rest)
+        if self._size > self._limit:
             message = f"The agent sent an event of more than {self._limit} bytes (limits.body_bytes)."
             raise agent_fault("invalid_agent_response", message)
+        return events
 
-
-def _data(block: bytes) -> bytes:
-    return b"\n".join([line[5:].removeprefix(b" ") for line in block.split(b"\n") if line.startswith(b"data:")])
+    def _take(self, lines: list[bytes]) -> list[bytes]:
+        events, data, size, limit = [], self._data, self._size, self._limit
+        for line in lines:
+            if line:
+                if line.startswith(b"data:"):
+                    data.append(line[6:] if line[5:6] == b" " else line[5:])
+                    if (size := size + len(line)) > limit:
+                        break
+            elif data:
+                if event := b"\n".join(data):
+                    events.append(event)
+                data, size = [], 0
+        self._data, self._size = data, size
+        return events

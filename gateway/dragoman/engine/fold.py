@@ -19,13 +19,13 @@ class Fold:
     def apply(self, event: ir.Event) -> None:
         match event.WhichOneof("payload"):
             case "artifact":
-                self._apply_artifact(event.artifact)
+                self.apply_artifact(event.artifact)
             case "status":
                 self._apply_status(event.status)
             case "message":
                 self.task.history.append(event.message)
 
-    def _apply_artifact(self, update: ir.ArtifactUpdate) -> None:
+    def apply_artifact(self, update: ir.ArtifactUpdate) -> None:
         new = update.artifact
         known = self.artifacts.get(artifact_id := new.artifact_id)
         if known is None:
@@ -33,12 +33,12 @@ class Fold:
                 self.artifacts[artifact_id] = added = self.task.artifacts.add()
                 added.CopyFrom(new)
         elif update.append:
-            known.parts.extend(new.parts)
-            if new.name or new.description or new.metadata or new.extensions:
-                known.name = new.name or known.name
-                known.description = new.description or known.description
-                known.metadata = _merged(known.metadata, new.metadata)
-                known.extensions.extend(uri for uri in new.extensions if uri not in known.extensions)
+            metadata = new.metadata and _merged(known.metadata, new.metadata)
+            known.MergeFrom(new)  # adds the parts and extensions, and takes a new name or description
+            if metadata:
+                known.metadata = metadata
+            if extensions := known.extensions:
+                extensions[:] = list(dict.fromkeys(extensions))
         elif update.withdrawn:
             del self.task.artifacts[list(self.artifacts).index(artifact_id)]
             del self.artifacts[artifact_id]

@@ -76,8 +76,12 @@ class LiveTask:
     def show(self, events: Sequence[ir.Event]) -> None:
         for event in events:
             self.fold.apply(event)  # first, so that the log holds no event that cannot be replayed
-            self.log.append(serialised := event.SerializeToString())
-            self.size += len(serialised)
+            self.record(event)
+
+    def record(self, event: ir.Event) -> None:
+        """Logs an event that has been applied."""
+        self.log.append(serialised := event.SerializeToString())
+        self.size += len(serialised)
 
     def catch_up(self, stored: StoredTask) -> None:
         """Takes in what another replica has added to the log."""

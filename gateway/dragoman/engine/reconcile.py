@@ -41,15 +41,13 @@ class Reconciler:
 
     def absorb(self, events: list[ir.Event]) -> ir.StatusUpdate | None:
         """Shows the events up to one that pauses or ends the task. That one is returned, to be committed first."""
-        route = self._live.route
+        route, ending = self._live.route, None
         for event in events:
             if not self.heard or not route.task_id:
                 self._learn_ids(event.task_id or event.task.id, event.context_id or event.task.context_id)
-            ending = None
             match event.WhichOneof("payload"):
                 case "artifact":
-                    event.ClearField("task_id")
-                    event.ClearField("context_id")
+                    event.task_id = event.context_id = ""
                     self._artifact(event)
                 case "status":
                     ending = self._status(event.status)
@@ -60,13 +58,13 @@ class Reconciler:
                 case None:
                     continue
             self.heard = True
-            if self.size > self._limit:
-                self.overflowed = True
-                message = f"The task's output is over {self._limit} bytes (limits.task_output_bytes)."
-                raise agent_fault("payload_too_large", message)
-            if ending is not None:
-                return ending
-        return None
+            if ending is not None or self._live.size + self._withheld_size > self._limit:
+                break
+        if self.size > self._limit:
+            self.overflowed = True
+            message = f"The task's output is over {self._limit} bytes (limits.task_output_bytes)."
+            raise agent_fault("payload_too_large", message)
+        return ending
 
     @property
     def size(self) -> int:
@@ -81,18 +79,17 @@ class Reconciler:
 
     def _artifact(self, event: ir.Event) -> None:
         update, known = event.artifact, self.output.artifacts
-        if update.artifact.artifact_id not in known:
-            if not update.artifact.artifact_id:
+        artifact = update.artifact
+        if artifact.artifact_id not in known:
+            if not artifact.artifact_id:
                 last = next(reversed(known), None) if update.append else None
-                update.artifact.artifact_id = last or f"artifact-{len(known)}"
-            update.append = (
-                update.append and update.artifact.artifact_id in known
-            )  # clients refuse an append to nothing
+                artifact.artifact_id = last or f"artifact-{len(known)}"
+            update.append &= artifact.artifact_id in known  # clients refuse an append to nothing
+        self.output.apply_artifact(update)
         if self.withholds:
             self._withheld_size += event.ByteSize()
-            self.output.apply(event)
         else:
-            self._live.show((event,))
+            self._live.record(event)
 
     def _status(self, update: ir.StatusUpdate) -> ir.StatusUpdate | None:
         live, status = self._live, update.status

@@ -63,10 +63,8 @@ class HttpTransport(Transport):
             if not documents:
                 raise json.nonsense("its stream ended before the first event")
             while documents:
-                if sum(map(len, documents)) < offload.LARGE:
-                    events, error = self._read(documents)
-                else:
-                    events, error = await offload.sized(offload.LARGE, self._read, documents)
+                # One read holds few enough small events to be decoded here.
+                events, error = await offload.sized(max(map(len, documents)), self._read, documents)
                 if events:
                     if extensions:
                         events[0].extensions.extend(extensions)

@@ -77,7 +77,7 @@ class ContentCodec:
                 wire.text, wire.media_type = data.decode(), "application/json"
 
     def _write_parts(self, parts: Iterable[ir.Part]) -> list[Part]:
-        return [self.write_part(part) for part in parts] or [self._stand_in_part()]
+        return list(map(self.write_part, parts)) or [self._stand_in_part()]
 
     def _stand_in_part(self) -> Part:
         """A2A asks for one part at least."""
@@ -100,7 +100,7 @@ class ContentCodec:
             task_id=task_id,
             context_id=context_id,
             role=self.role_names[message.role or ir.ROLE_USER],
-            parts=self._write_parts(message.parts),
+            parts=self._write_parts(message.parts[:]),
             extensions=message.extensions[:],
             reference_task_ids=message.reference_task_ids[:],
         )
@@ -113,7 +113,7 @@ class ContentCodec:
             artifact_id=artifact.artifact_id,
             name=artifact.name,
             description=artifact.description,
-            parts=self._write_parts(artifact.parts),
+            parts=self._write_parts(artifact.parts[:]),
             metadata=carry.pack(artifact.metadata, NOTHING, self.through_struct),
             extensions=artifact.extensions[:],
         )

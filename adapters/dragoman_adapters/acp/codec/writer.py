@@ -62,7 +62,8 @@ class EventWriter:
         return [document for artifact in unsent for document in self._artifact(ir.ArtifactUpdate(artifact=artifact))]
 
     def _artifact(self, update: ir.ArtifactUpdate) -> list[bytes]:
-        artifact_id, parts = update.artifact.artifact_id, list(update.artifact.parts)
+        artifact = update.artifact
+        artifact_id, parts = artifact.artifact_id, artifact.parts[:]
         sent = self._sent.get(artifact_id)
         message = self._message if artifact_id == self._open_id else None
         if update.withdrawn:
@@ -78,7 +79,7 @@ class EventWriter:
         else:
             rest = None if sent is None else _beyond(sent, parts)
             if message and sent is not None and rest is not None:
-                message |= self._heading(update.artifact)  # it may now have its time of completion
+                message |= self._heading(artifact)  # it may now have its time of completion
                 documents = _extend(message, rest, sent, update.metadata)
             else:
                 documents = [] if rest == [] else self._switch_to(update, append=False)
