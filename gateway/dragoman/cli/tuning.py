@@ -12,7 +12,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 def tune_process() -> None:
     gc.set_threshold(20_000)  # calls make few cycles, and many short-lived objects
-    sys.setswitchinterval(0.0005)  # a commit needs the GIL several times, and would wait 5 ms for it each time
+    sys.setswitchinterval(0.001)  # a commit needs the GIL several times, and would wait 5 ms for it each time
     if sys.platform == "linux":
         import resource
 
