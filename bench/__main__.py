@@ -30,7 +30,8 @@ parser = argparse.ArgumentParser(
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
 parser.add_argument("parts", nargs="*", metavar="PART", help="what to measure; by default, everything")
-parser.add_argument("--seconds", type=int, default=6, help="the length of one measurement (default: 6)")
+parser.add_argument("--seconds", type=int, default=3, help="the length of one measurement (default: 3)")
+parser.add_argument("--rounds", type=int, default=5, help="how often rivals take turns (default: 5)")
 parser.add_argument(
     "--folder", type=Path, default=Path(), help="on the disk that the stores are to use (default: here)"
 )
@@ -40,7 +41,7 @@ if unknown := set(arguments.parts) - set(PARTS):
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
 with tempfile.TemporaryDirectory(prefix=".bench-", dir=arguments.folder.resolve()) as folder:
-    lab = Lab(folder, arguments.seconds)
+    lab = Lab(folder, arguments.seconds, arguments.rounds)
     with lab.stub():
         for name in arguments.parts or PARTS:
             PARTS[name](lab)

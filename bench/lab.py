@@ -49,6 +49,7 @@ class Server:
     start_seconds: float
     path: str = "/"  # where it takes A2A JSON-RPC
     headers: dict = field(default_factory=dict)
+    warmed: list = field(default_factory=list)  # the calls that it has had
 
     def cpu_seconds(self):
         return sum(self.process.cpu_times()[:2])
@@ -71,13 +72,19 @@ class Server:
 class Lab:
     """A stub agent, and whatever is put in front of it."""
 
-    def __init__(self, folder, seconds):
+    def __init__(self, folder, seconds, rounds):
         self.folder = Path(folder)
         self.seconds = seconds
+        self.rounds = rounds
         self.mark = secrets.token_hex(8)  # every right answer holds it
         self.text = prose(180)
         self.stub_port = free_ports(4)
         self.backs = calls.backs(self.stub_port)
+
+    def in_turn(self, measure, subjects):
+        """Each subject's measurements. They take turns, since a shared machine's speed drifts by the minute."""
+        rounds = [[measure(subject) for subject in subjects] for _ in range(self.rounds)]
+        return list(zip(*rounds, strict=True))
 
     def stub(self):
         command = [sys.executable, "-m", "bench.stubs", self.stub_port, f"{self.mark} {prose(180)}"]

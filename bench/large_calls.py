@@ -3,6 +3,7 @@
 import base64
 import json
 import multiprocessing
+import operator
 import os
 import random
 import resource
@@ -10,12 +11,12 @@ import socket
 import time
 import uuid
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 from bench import calls, load
 from bench.lab import prose
-from bench.report import duration, targets
-from bench.small_calls import peer_figures
+from bench.report import duration, ratio, targets
 
 
 def _streaming(text):
@@ -26,7 +27,7 @@ def _streaming(text):
 
 
 def _cpu_per_chunk(server, front, chunks):
-    caller, call, repeats = load.Caller(server), _streaming(f"chunks {chunks}")[front], 300_000 // chunks
+    caller, call, repeats = load.Caller(server), _streaming(f"chunks {chunks}")[front], 100_000 // chunks
     before = server.cpu_seconds()
     for _ in range(repeats):
         answer = caller.send(call)[1]
@@ -39,7 +40,7 @@ def _cpu_per_chunk(server, front, chunks):
 
 
 def _turn_seconds(lab, server, turns):
-    caller, total, threads = load.Caller(server), 0, 3000 // turns
+    caller, total, threads = load.Caller(server), 0, 1000 // turns
     for _ in range(threads):
         call = calls.acp({"content": lab.text}, session_id=str(uuid.uuid4()))
         total += sum(caller.timed(call, lab.mark) for _ in range(turns))
@@ -48,17 +49,20 @@ def _turn_seconds(lab, server, turns):
 
 def streams(lab):
     """Events in bulk, and whether long streams and threads cost more for each step."""
-    relay, rows = peer_figures(lab, "aiohttp relay").loaded.cpu_per_call, []
-    with lab.dragoman() as server:
+    rows = []
+    with lab.dragoman() as server, lab.peer("aiohttp relay") as relay:
         for front in ("ACP", "A2A"):
-            short, long = (_cpu_per_chunk(server, front, chunks) for chunks in (10_000, 100_000))
-            share = f"{duration(short)}, 1/{relay / short:.1f} of the relay's per call"
+            measures = [lambda: load.rate(lab, relay, relay.a2a({"text": lab.text})).cpu_per_call]
+            measures += [partial(_cpu_per_chunk, server, front, chunks) for chunks in (10_000, 100_000)]
+            relayed, short, long = lab.in_turn(operator.call, measures)
+            cheaper, growth = ratio(relayed, short), ratio(long, short)
+            share = f"{duration(median(short))}, 1/{cheaper:.1f} of the relay's per call"
             rows += [
-                (f"CPU per event, to an {front} caller", share, "1/10", short <= relay / 10),
-                ("The same in 100,000 chunks", f"{long / short:.2f} times that in 10,000", "1.5", long <= 1.5 * short),
+                (f"CPU per event, to an {front} caller", share, "1/10", cheaper >= 10),
+                ("The same in 100,000 chunks", f"{growth:.2f} times that in 10,000", "1.5", growth <= 1.5),
             ]
-        short, long = (_turn_seconds(lab, server, turns) for turns in (100, 1000))
-    rows.append(("A turn, in a thread of 1,000", f"{long / short:.2f} times that in 100", "1.5", long <= 1.5 * short))
+        growth = ratio(*lab.in_turn(partial(_turn_seconds, lab, server), (1000, 100)))
+    rows.append(("A turn, in a thread of 1,000", f"{growth:.2f} times that in 100", "1.5", growth <= 1.5))
     targets("Streams and threads", rows)
 
 

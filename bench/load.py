@@ -20,16 +20,20 @@ class Rate:
     median: float | None
 
 
-def rate(lab, server, call, connections=64, seconds=None):
-    """Calls as fast as they are answered, after a second's warm-up."""
+def rate(lab, server, call, connections=64):
+    """Calls as fast as they are answered, after a second's warm-up if the server has not had this call yet."""
     send = _grpc if call.grpc else _wrk
-    warm_up = send(lab, server, call, connections, 1)[0]
+    if call not in server.warmed:
+        server.warmed.append(call)
+        send(lab, server, call, connections, 1)
+        server.wait_until_idle()
+    began = server.cpu_seconds()
+    count, elapsed, median = send(lab, server, call, connections, lab.seconds)
+    ended = server.cpu_seconds()
     server.wait_until_idle()
-    # Calls still in flight at the end are not counted, so a slow server gets the time to make them few.
-    seconds = (seconds or lab.seconds) * (5 if warm_up < 10 * connections else 1)
-    cpu = server.cpu_seconds()
-    count, elapsed, median = send(lab, server, call, connections, seconds)
-    return Rate(count / elapsed, (server.cpu_seconds() - cpu) / count, median)
+    # To leave out the calls in flight at the end would wrong a slow server, so they count, with the time they took.
+    count, drained = count + connections, server.cpu_seconds()
+    return Rate(count / (elapsed + drained - ended), (drained - began) / count, median)
 
 
 def _wrk(lab, server, call, connections, seconds):
@@ -134,8 +138,8 @@ class _Paced(asyncio.Protocol):
         self.idle.append(self)
 
 
-def paced(lab, server, call, per_second, seconds):
-    """Sorted latencies of calls that arrive at random, whether or not earlier ones have been answered."""
+def paced(lab, server, call, per_second):
+    """The latencies of calls that arrive at random, whether or not earlier ones have been answered."""
     request, idle, latencies = request_bytes(call), [], []
 
     async def run():
@@ -143,7 +147,7 @@ def paced(lab, server, call, per_second, seconds):
         for _ in range(1024):
             await connect(lambda: _Paced(idle, latencies, lab.mark.encode()), "127.0.0.1", server.port)
         due, sent = time.perf_counter(), 0
-        end = due + seconds
+        end = due + lab.seconds
         while due < end:
             while due <= (now := time.perf_counter()) and idle:
                 caller = idle.pop()
@@ -154,8 +158,10 @@ def paced(lab, server, call, per_second, seconds):
         async with asyncio.timeout(30):
             while len(latencies) < sent:
                 await asyncio.sleep(0.01)
+        for caller in idle:
+            caller.transport.close()
 
     uvloop.run(run())
     if None in latencies:
         raise RuntimeError(f"{latencies.count(None)} of {len(latencies)} answers were wrong")
-    return sorted(latencies)
+    return latencies

@@ -1,5 +1,12 @@
 """Results as Markdown tables."""
 
+from statistics import median
+
+
+def ratio(above, below):
+    """The median of the ratios within each round."""
+    return median(one / other for one, other in zip(above, below, strict=True))
+
 
 def table(title, head, rows):
     print(f"\n### {title}\n")

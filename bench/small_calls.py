@@ -3,33 +3,16 @@
 import json
 import os
 import time
-from dataclasses import dataclass
-from functools import cache
-from statistics import median
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from statistics import median, quantiles
 
 from bench import calls, load
 from bench.lab import prose
-from bench.report import duration, mebibytes, table, targets
+from bench.report import duration, mebibytes, ratio, table, targets
 
-
-@dataclass
-class Figures:
-    start: float
-    idle_memory: int
-    alone: load.Rate
-    loaded: load.Rate
-
-
-def _figures(lab, server, call):
-    time.sleep(1)
-    memory = server.memory()
-    return Figures(server.start_seconds, memory, load.rate(lab, server, call, 1), load.rate(lab, server, call))
-
-
-@cache
-def peer_figures(lab, name):
-    with lab.peer(name) as server:
-        return _figures(lab, server, server.a2a({"text": lab.text}))
+_MAIN_FRONTS = ("ACP", "A2A")
 
 
 def _fsync_seconds(lab):
@@ -49,51 +32,69 @@ def _fsync_seconds(lab):
 
 def peers(lab):
     """The main routes beside nginx, a bare relay, LiteLLM and ContextForge."""
-    found = {name: peer_figures(lab, name) for name in ("nginx", "aiohttp relay", "ContextForge", "LiteLLM")}
-    litellm, fsync, rows = found["LiteLLM"], _fsync_seconds(lab), []
-    for front in ("ACP", "A2A"):
-        with lab.dragoman() as server:
-            call = calls.fronts(lab.text)[front]
-            ours = found[f"**Dragoman, {front} to A2A**"] = _figures(lab, server, call)
-            spread = load.paced(lab, server, call, ours.loaded.per_second / 2, lab.seconds)
-        times = ours.loaded.per_second / litellm.loaded.per_second
-        share = (ours.alone.median - fsync) / litellm.alone.median
-        p50, p99 = spread[len(spread) // 2], spread[len(spread) * 99 // 100]
+    with ExitStack() as stack:
+        rivals = {}
+        for name in ("nginx", "aiohttp relay", "ContextForge", "LiteLLM"):
+            server = stack.enter_context(lab.peer(name))
+            rivals[name] = server, server.a2a({"text": lab.text})
+        for front in _MAIN_FRONTS:
+            rivals[front] = stack.enter_context(lab.dragoman()), calls.fronts(lab.text)[front]
+        time.sleep(1)
+        servers = {name: server for name, (server, _) in rivals.items()}
+        memory = {name: server.memory() for name, server in servers.items()}
+        alone = dict(zip(rivals, lab.in_turn(lambda rival: load.rate(lab, *rival, 1), rivals.values()), strict=True))
+        loaded = dict(zip(rivals, lab.in_turn(lambda rival: load.rate(lab, *rival), rivals.values()), strict=True))
+        rates = {name: [rate.per_second for rate in found] for name, found in loaded.items()}
+        latencies = {name: [rate.median for rate in found] for name, found in alone.items()}
+        spreads = lab.in_turn(lambda front: load.paced(lab, *rivals[front], median(rates[front]) / 2), _MAIN_FRONTS)
+
+    head = ["", "req/s, 64 connections", "CPU per call", "Median, 1 connection", "Idle memory", "Start"]
+    rows = [
+        [
+            f"**Dragoman, {name} to A2A**" if name in _MAIN_FRONTS else name,
+            f"{median(rates[name]):,.0f}",
+            duration(median(rate.cpu_per_call for rate in loaded[name])),
+            duration(median(latencies[name])),
+            mebibytes(memory[name]),
+            duration(server.start_seconds),
+        ]
+        for name, server in servers.items()
+    ]
+    table("Beside the peers", head, rows)
+
+    fsync, rows = _fsync_seconds(lab), []
+    for front, spread in zip(_MAIN_FRONTS, spreads, strict=True):
+        times = ratio(rates[front], rates["LiteLLM"])
+        quicker = ratio(latencies["LiteLLM"], [latency - fsync for latency in latencies[front]])
+        pooled = quantiles(chain(*spread), n=100)
+        p50, p99 = pooled[49], pooled[98]
         rows += [
             (f"{front} to A2A, req/s", f"{times:.1f} times LiteLLM's", "25", times >= 25),
-            (
-                f"Its median, less an fsync of {duration(fsync)}",
-                f"1/{1 / share:.1f} of LiteLLM's",
-                "1/8",
-                share <= 1 / 8,
-            ),
+            (f"Its median, less an fsync of {duration(fsync)}", f"1/{quicker:.1f} of LiteLLM's", "1/8", quicker >= 8),
             ("Its p99 at half that rate", f"{duration(p99)}, {p99 / p50:.1f} times the median", "4", p99 <= 4 * p50),
         ]
-    memory, start = litellm.idle_memory / ours.idle_memory, litellm.start / ours.start
+    smaller, sooner = memory["LiteLLM"] / memory["A2A"], servers["LiteLLM"].start_seconds / servers["A2A"].start_seconds
     rows += [
-        ("Idle memory", f"1/{memory:.1f} of LiteLLM's", "1/4", memory >= 4),
-        ("Start to ready", f"1/{start:.1f} of LiteLLM's", "1/6", start >= 6),
+        ("Idle memory", f"1/{smaller:.1f} of LiteLLM's", "1/4", smaller >= 4),
+        ("Start to ready", f"1/{sooner:.1f} of LiteLLM's", "1/6", sooner >= 6),
     ]
-    head = ["", "req/s, 64 connections", "CPU per call", "Median, 1 connection", "Idle memory", "Start"]
-    table("Beside the peers", head, [[name, *_cells(figures)] for name, figures in found.items()])
     targets("Against LiteLLM", rows)
-
-
-def _cells(figures):
-    loaded = figures.loaded
-    times = map(duration, (loaded.cpu_per_call, figures.alone.median))
-    return f"{loaded.per_second:,.0f}", *times, mebibytes(figures.idle_memory), duration(figures.start)
 
 
 def routes(lab):
     """Every front with every back."""
-    litellm, names, columns = peer_figures(lab, "LiteLLM").loaded.per_second, list(lab.backs), []
-    for back in names:
-        columns.append(column := [])
-        with lab.dragoman(back, grpc=True) as server:
-            for front in names:
-                call = calls.for_back(front, back, lab.text)
-                times = load.rate(lab, server, call, seconds=max(lab.seconds // 3, 1)).per_second / litellm
+    names, columns = list(lab.backs), []
+    with lab.peer("LiteLLM") as litellm:
+        yardstick = partial(load.rate, lab, litellm, litellm.a2a({"text": lab.text}))
+        after = yardstick()
+        for back in names:
+            sent = [calls.for_back(front, back, lab.text) for front in names]
+            with lab.dragoman(back, grpc=True) as server:
+                rates = [load.rate(lab, server, call) for call in sent]
+            before, after = after, yardstick()
+            columns.append(column := [])
+            for call, rate in zip(sent, rates, strict=True):
+                times = 2 * rate.per_second / (before.per_second + after.per_second)
                 target = 8 if call.grpc or back.endswith(("gRPC", "Bridge")) else 15
                 column.append(f"{times:.1f}" if times >= target else f"**{times:.1f}**")
     title = "Every route, in times LiteLLM's req/s (bold is under the target: 15, or 8 with gRPC on a side)"
@@ -116,40 +117,40 @@ def contracts(lab):
     assertions = [{"id": f"rule-{n}", "expression": rule, "message": rule} for n, rule in enumerate(rules)]
     (folder / "assertions.json").write_text(json.dumps({"assertions": assertions}))
 
-    costs = {"": [], "Plain": [], "Ruled": []}
-    for _ in range(3):  # in turn, since the differences are smaller than a machine's drift
-        for name, found in costs.items():
+    with ExitStack() as stack:
+        servers = []
+        for name in ("", "Plain", "Ruled"):
             contract = f'input = "bench.shop.{name}.v1"' if name else ""
-            (config := lab.folder / "contract.toml").write_text(
-                f'[agents.stub]\nurl = "{lab.backs["A2A"]}"\n{contract}'
-            )
-            with lab.dragoman("A2A", "--config", config, "--registry", lab.folder / "registry") as server:
-                found.append(load.rate(lab, server, server.a2a({"data": payload})).cpu_per_call)
-    bare, plain, ruled = map(median, costs.values())
-    schema, each = plain / bare - 1, (ruled - plain) / bare / len(rules)
+            config = lab.folder / f"contract{name}.toml"
+            config.write_text(f'[agents.stub]\nurl = "{lab.backs["A2A"]}"\n{contract}')
+            gateway = lab.dragoman("A2A", "--config", config, "--registry", lab.folder / "registry")
+            servers.append(stack.enter_context(gateway))
+        call = calls.a2a({"data": payload})
+        bare, plain, ruled = lab.in_turn(lambda server: load.rate(lab, server, call).cpu_per_call, servers)
+    schema, each = ratio(plain, bare) - 1, (ratio(ruled, bare) - ratio(plain, bare)) / len(rules)
     rows = [
-        (f"A schema, on a call of {duration(bare)} CPU", f"{schema:+.1%}", "15%", schema < 0.15),
+        (f"A schema, on a call of {duration(median(bare))} CPU", f"{schema:+.1%}", "15%", schema < 0.15),
         (f"Each of {len(rules)} assertions", f"{each:+.1%}", "5%", each < 0.05),
     ]
     targets("Contracts on a 1 KB payload", rows)
 
 
 def postgresql(lab):
-    """The same calls with the store on PostgreSQL."""
-    call = calls.fronts(lab.text)["ACP"]
-    with lab.dragoman() as server:
-        sqlite = load.rate(lab, server, call)
-    with lab.postgresql() as (url, postmaster), lab.dragoman(store=url) as server:
-        shared = load.rate(lab, server, call)
-        before = _cpu_of_children(postmaster)
-        again = load.rate(lab, server, call)
-        database = (_cpu_of_children(postmaster) - before) / (again.per_second * (lab.seconds + 1))
-    share = sqlite.cpu_per_call / shared.cpu_per_call
-    rows = [
-        ["SQLite", f"{sqlite.per_second:,.0f}", duration(sqlite.cpu_per_call), ""],
-        ["PostgreSQL", f"{shared.per_second:,.0f}", duration(shared.cpu_per_call), duration(database)],
-    ]
-    table("The two stores, ACP to A2A", ["", "req/s", "Gateway's CPU per call", "Database's CPU per call"], rows)
+    """The same calls with the store on PostgreSQL, and what the database spends on them."""
+    with lab.dragoman() as local, lab.postgresql() as (url, postmaster), lab.dragoman(store=url) as shared:
+        call = calls.fronts(lab.text)["ACP"]
+        on_file, on_server = lab.in_turn(lambda server: load.rate(lab, server, call), (local, shared))
+        rows = []
+        for name, sent in ("waits", call), ("streams", calls.acp({"content": lab.text}, mode="stream")):
+            for connections in (64, 1):
+                load.rate(lab, shared, sent, connections)
+                before, gateway_before = _cpu_of_children(postmaster), shared.cpu_seconds()
+                rate = load.rate(lab, shared, sent, connections)
+                share = (_cpu_of_children(postmaster) - before) / (shared.cpu_seconds() - gateway_before)
+                costs = map(duration, (rate.cpu_per_call, rate.cpu_per_call * share))
+                rows.append([f"{name.capitalize()}, {connections} at a time", f"{rate.per_second:,.0f}", *costs])
+    table("On PostgreSQL, ACP to A2A", ["Caller", "req/s", "Gateway's CPU per call", "Database's CPU per call"], rows)
+    share = ratio([rate.cpu_per_call for rate in on_file], [rate.cpu_per_call for rate in on_server])
     targets("PostgreSQL", [("Calls per CPU second of the gateway", f"{share:.0%} of SQLite's", "60%", share >= 0.6)])
 
 
