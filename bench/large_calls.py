@@ -88,16 +88,23 @@ def _payload_calls(kind, size, server):
 
 def _median_seconds(server, call, mark):
     caller = load.Caller(server)
-    return median(caller.timed(call, mark) for _ in range(11))
+    return median(caller.timed(call, mark) for _ in range(7))
 
 
-def _longest_wait(lab, server, large, mark):
+def _slower_seconds(mark, rival):
+    server, sent = rival
+    return max(_median_seconds(server, call, mark) for call in sent)
+
+
+def _longest_wait(lab, server, mark, large):
     """The slowest small call while another process sends large ones."""
     other = multiprocessing.get_context("fork").Process(target=_median_seconds, args=(server, large, mark))
     other.start()
     caller, small, longest = load.Caller(server), calls.fronts(lab.text)["ACP"], 0
     while other.is_alive():
         longest = max(longest, caller.timed(small, lab.mark))
+    if other.exitcode:
+        raise RuntimeError("The large calls failed")
     return longest
 
 
@@ -109,13 +116,14 @@ def payloads(lab):
         for kind, name in kinds.items():
             size, mark = 10**6 if kind == "json" else 10**7, "f.bin" if kind == "download" else lab.mark
             large, small = _payload_calls(kind, size, server), _payload_calls(kind, size // 10, server)
-            full, tenth = (max(_median_seconds(server, call, mark) for call in each) for each in (large, small))
-            wait = max(_longest_wait(lab, server, call, mark) for call in large)
+            rivals = [(server, large), (server, small), (relay, _payload_calls(kind, size, relay)[:1])]
+            full, tenth, relayed = lab.in_turn(partial(_slower_seconds, mark), rivals)
+            seconds, times, growth = duration(median(full)), ratio(full, relayed), ratio(full, tenth)
+            wait = max(map(median, lab.in_turn(partial(_longest_wait, lab, server, mark), large)))
             if kind != "json":
-                times = full / _median_seconds(relay, _payload_calls(kind, size, relay)[0], mark)
-                rows.append((name, f"{duration(full)}, {times:.1f} times the relay's", "5", times <= 5))
-            growth = f"{duration(full)}, {full / tenth:.1f} times a tenth of the size"
-            rows.append((name if kind == "json" else "Its growth", growth, "linear (15)", full <= 15 * tenth))
+                rows.append((name, f"{seconds}, {times:.1f} times the relay's", "5", times <= 5))
+            linear = f"{seconds}, {growth:.1f} times a tenth of the size", "linear (15)", growth <= 15
+            rows.append((name if kind == "json" else "Its growth", *linear))
             rows.append(("Slowest small call beside it", duration(wait), "50 ms", wait < 0.05))
     targets("Large payloads (the slower of an ACP and an A2A caller)", rows)
 
