@@ -46,7 +46,8 @@ def peers(lab):
         loaded = dict(zip(rivals, lab.in_turn(lambda rival: load.rate(lab, *rival), rivals.values()), strict=True))
         rates = {name: [rate.per_second for rate in found] for name, found in loaded.items()}
         latencies = {name: [rate.median for rate in found] for name, found in alone.items()}
-        spreads = lab.in_turn(lambda front: load.paced(lab, *rivals[front], median(rates[front]) / 2), _MAIN_FRONTS)
+        paced = (*_MAIN_FRONTS, "aiohttp relay")  # the relay shows how much of a tail is the machine's
+        *spreads, floor = lab.in_turn(lambda name: load.paced(lab, *rivals[name], median(rates[name]) / 2), paced)
 
     head = ["", "req/s, 64 connections", "CPU per call", "Median, 1 connection", "Idle memory", "Start"]
     rows = [
@@ -66,19 +67,24 @@ def peers(lab):
     for front, spread in zip(_MAIN_FRONTS, spreads, strict=True):
         times = ratio(rates[front], rates["LiteLLM"])
         quicker = ratio(latencies["LiteLLM"], [latency - fsync for latency in latencies[front]])
-        pooled = quantiles(chain(*spread), n=100)
-        p50, p99 = pooled[49], pooled[98]
         rows += [
             (f"{front} to A2A, req/s", f"{times:.1f} times LiteLLM's", "25", times >= 25),
             (f"Its median, less an fsync of {duration(fsync)}", f"1/{quicker:.1f} of LiteLLM's", "1/8", quicker >= 8),
-            ("Its p99 at half that rate", f"{duration(p99)}, {p99 / p50:.1f} times the median", "4", p99 <= 4 * p50),
+            _tail("Its p99 at half that rate", spread),
         ]
     smaller, sooner = memory["LiteLLM"] / memory["A2A"], servers["LiteLLM"].start_seconds / servers["A2A"].start_seconds
     rows += [
+        _tail("For comparison, the relay's p99 at half its rate", floor),
         ("Idle memory", f"1/{smaller:.1f} of LiteLLM's", "1/4", smaller >= 4),
         ("Start to ready", f"1/{sooner:.1f} of LiteLLM's", "1/6", sooner >= 6),
     ]
     targets("Against LiteLLM", rows)
+
+
+def _tail(name, rounds):
+    percentiles = quantiles(chain(*rounds), n=100)
+    p50, p99 = percentiles[49], percentiles[98]
+    return name, f"{duration(p99)}, {p99 / p50:.1f} times the median", "4", p99 <= 4 * p50
 
 
 def routes(lab):
