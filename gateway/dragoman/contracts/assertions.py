@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from dragoman.contracts.mentions import Mentions
+
 if TYPE_CHECKING:
     import cel
 
 logging.getLogger("cel").setLevel(logging.CRITICAL)  # it logs failed evaluations, which may quote a payload
 
-# Each mention of the payload, with the member that it selects unless it takes the payload whole.
-_MENTION = re.compile(r"\bpayload\b(?:\.(\w+)\b(?!\s*\())?")
 # A string literal, raw or not, or else a call of `matches`.
 _LITERAL_OR_MATCHES = re.compile(
     r"""(\b[rR](\"""|'''|"|').*?\2|(\"""|'''|"|')(?:\\.|[^\\])*?\3)|\bmatches(?=\s*\()""", re.DOTALL
@@ -47,8 +47,7 @@ class Assertions:
         self.rules = file.assertions
         self._stype = stype
         self._fail_fast = file.fail_fast
-        members = {member for rule in self.rules for member in _MENTION.findall(rule.expression)}
-        self._members = None if "" in members else members
+        self._mentions = Mentions(rule.expression for rule in self.rules)
         self._functions = (
             {"cachedMatches": _matches} if any("matches" in rule.expression for rule in self.rules) else {}
         )
@@ -62,9 +61,7 @@ class Assertions:
         ]
 
     def evaluate(self, payload: Any) -> Compliance:
-        if self._members is not None and type(payload) is dict:
-            # Handing values to CEL costs more than the rules do, so it gets only those that they mention.
-            payload = {member: payload[member] for member in self._members if member in payload}
+        payload = self._mentions.narrow(payload)
         # The rules share one context, and threads never do.
         context = self._new_context({"payload": payload, "stype": self._stype, "metadata": {}}, self._functions)
         held, broken = 0, []
