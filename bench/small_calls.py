@@ -4,6 +4,7 @@ import json
 import os
 import time
 from contextlib import ExitStack
+from copy import copy
 from functools import partial
 from itertools import chain
 from statistics import median, quantiles
@@ -123,6 +124,8 @@ def contracts(lab):
     assertions = [{"id": f"rule-{n}", "expression": rule, "message": rule} for n, rule in enumerate(rules)]
     (folder / "assertions.json").write_text(json.dumps({"assertions": assertions}))
 
+    lab = copy(lab)
+    lab.seconds, lab.rounds = 1, 10 * lab.rounds  # a difference of a few percent takes many short turns to show
     with ExitStack() as stack:
         servers = []
         for name in ("", "Plain", "Ruled"):
