@@ -26,8 +26,8 @@ def try_to_serve(agent, store):
 @contextmanager
 def full_disk(gateway):
     _, most = resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE)
-    log_size = gateway.store.with_name("store.db-wal").stat().st_size
-    resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, (log_size, most))
+    # Less than one frame, since a checkpoint lets the write-ahead log start again from its beginning.
+    resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, (4096, most))
     yield
     resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, (most, most))
 
