@@ -48,21 +48,21 @@ def keeper(request, backs, gateway):
     back.proxy.open()
 
 
-def check_lost(gateway, back, response, *codes):
+def check_lost(gateway, back, response, code):
     error = error_of(response)
-    assert verdict(error) in [(code, True, False) for code in codes]
+    assert verdict(error) == (code, True, False)
     assert error["request_id"] == response.headers["X-Request-Id"]
     check_incident(gateway, error)
     task = Task(gateway, error["details"]["run_id"], back.name)
     assert (task.state, task.reason, task.error["reference"]) == ("failed", LOST, error["reference"])
 
 
-def check_unanswered(gateway, back, response, *codes):
+def check_unanswered(gateway, back, response, code):
     """The agent has the message, but none of its answer arrived."""
     if back.name == "novaos" and response.is_success:  # it takes the gateway's id for the task, so it can be asked
         assert text_of(response.json()).startswith("mark-")
     else:
-        check_lost(gateway, back, response, *codes)
+        check_lost(gateway, back, response, code)
 
 
 def test_a_connection_that_the_agent_has_closed_costs_no_error(gateway, back, marker):
@@ -89,13 +89,17 @@ def test_an_agent_that_resets_after_reading(gateway, back, marker, meanwhile):
 
 
 def test_an_agent_that_sends_garbage(gateway, back, marker):
-    # grpcio does not always give a garbled connection the same status.
-    codes = ("upstream_unavailable", "upstream_error") if back.grpc else ("invalid_agent_response",)
     for name, garbage in list(GARBAGE.items())[: 1 if back.grpc else None]:
         back.proxy.inject(marker, says=garbage)
         response = run(gateway.url, f"say {marker} {name}", agent=back.name)
-        check_unanswered(gateway, back, response, *codes)
+        check_unanswered(gateway, back, response, "upstream_unavailable" if back.grpc else "invalid_agent_response")
         assert back.peer.deliveries(f"{marker} {name}") <= 1
+
+
+@pytest.mark.parametrize("back", [name for name in BACKS if "grpc" in name or name == "bridge"], indirect=True)
+def test_a_garbled_grpc_connection_is_not_taken_for_the_agents_word(gateway, back, marker):
+    back.proxy.inject(marker, says=b"\xff" * 32, closes=False)  # the head of a frame that is too long
+    check_lost(gateway, back, run(gateway.url, f"say {marker}", agent=back.name), "upstream_unavailable")
 
 
 def test_an_agent_that_hangs(gateway, back, marker):

@@ -52,6 +52,8 @@ _FAULTS = {
     StatusCode.DEADLINE_EXCEEDED: "upstream_timeout",
     StatusCode.RESOURCE_EXHAUSTED: "rate_limited",
 }
+# How grpcio's own text begins when a stream breaks. Its status may be one that an agent's exception has too.
+_BROKEN_STREAM = ("Stream removed", "Received RST_STREAM")
 
 
 class Label(NamedTuple):
@@ -148,6 +150,8 @@ def plain_error(failure: Failure) -> GatewayError:
         if failure.text.startswith("SERVER"):
             return agent_fault("payload_too_large", "The request is too large for the agent.", maybe_delivered=False)
         return agent_fault("invalid_agent_response", "A message is too large (limits.body_bytes, or the agent's own).")
+    if status in (StatusCode.UNKNOWN, StatusCode.INTERNAL) and failure.text.startswith(_BROKEN_STREAM):
+        return agent_fault("upstream_unavailable", "The agent's connection broke.", agent_status=status.name)
     # The text is left out: gRPC puts addresses and exceptions there.
     message = f"The call to the agent ended with gRPC status {status.name}."
     return agent_fault(_FAULTS.get(status, "upstream_error"), message, agent_status=status.name)
