@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
@@ -91,12 +92,12 @@ class Site:
         try:
             if content.is_eof() and content.total_bytes <= limits.body_bytes:  # it came with the headers
                 return content.read_nowait()
-            body = bytearray()
+            body = io.BytesIO()
             async with asyncio.timeout(limits.request_seconds):
-                while max(len(body), request.content_length or 0) <= limits.body_bytes:
+                while max(body.tell(), request.content_length or 0) <= limits.body_bytes:
                     if not (chunk := await content.readany()):
-                        return bytes(body)
-                    body += chunk
+                        return body.getvalue()
+                    body.write(chunk)
         except TimeoutError:
             message = f"The request took over {limits.request_seconds:g} s to arrive (limits.request_seconds)."
             raise refusal("request_timeout", message) from None

@@ -74,7 +74,8 @@ class Intake:
         task.context_id = request.context_id or new_id()
         task.created_at = task.status.time = now()
         task.status.state = ir.STATE_SUBMITTED
-        task.history.extend(request.messages)
+        for message in request.messages:
+            task.history.add().CopyFrom(message)  # `extend` would serialise and parse it
         task.input_count = len(request.messages)
         if request.HasField("prelude"):
             task.prelude.CopyFrom(request.prelude)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dragoman.ids import now
 from dragoman.store.database import Program, Row, Statement, insert_many
+from dragoman.store.drafts import Draft
 from dragoman.v1 import ir_pb2 as ir
 
 UNHELD = "(holder IS NULL OR holder NOT IN (SELECT id FROM replicas))"
@@ -65,6 +66,7 @@ class Change:
     claims: Sequence[Claim] = ()
     statements: Sequence[Statement] = ()
 
+    draft: Draft | None = None  # of a long page
     rows: Sequence[Row] = ()  # what the last statement returned
     lost: LostRaceError | None = None
 
@@ -83,7 +85,7 @@ _CLAIM = """
 
 def write(changes: Sequence[Change], shard: int) -> Program:
     tasks: dict[str, TaskRow] = {}
-    pages = []
+    pages: list[Row] = []
     counts = Counter[tuple[str, str, int]]()
     for change in changes:
         if change.takes or change.claims:
@@ -96,7 +98,11 @@ def write(changes: Sequence[Change], shard: int) -> Program:
             if change.state_before is not None:
                 counts[task.owner, task.agent, change.state_before] -= 1
             if change.page:
-                pages.append((task.id, change.first, change.page))
+                if draft := change.draft:
+                    yield from draft.adopt()
+                pages.append(
+                    (task.id, change.first, b"", draft.id) if draft else (task.id, change.first, change.page, None)
+                )
                 counts[LOG_BYTES] += ROW_BYTES + len(change.page)
         for statement in change.statements:
             change.rows = yield statement
@@ -127,3 +133,5 @@ def _compete(change: Change) -> Program:
     if change.lost:
         for claim in won:
             yield claim.release()
+        if change.draft:
+            yield from change.draft.discard()

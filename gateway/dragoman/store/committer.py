@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dragoman.ids import new_id
 from dragoman.store.changes import Change, write
 from dragoman.store.database import Database, Program, Row, Statement, UnavailableError
+from dragoman.store.drafts import PIECE_BYTES, Draft
 
 LEASE_SECONDS = 8
 
@@ -23,7 +24,7 @@ class LeaseLostError(Exception):
 
 
 class Committer:
-    """Writes changes in order. While the database is unavailable it keeps them and tries again."""
+    """Writes each task's changes in order. While the database is unavailable it keeps them and tries again."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -42,6 +43,8 @@ class Committer:
         """The future is done when the change is durable. Cancelling it does not take the change back."""
         loop = asyncio.get_running_loop()
         saved: Saved = loop.create_future()
+        if len(change.page) > PIECE_BYTES:
+            change.draft = Draft(change.page, self.replica)
         self._queue.append((change, saved))
         if self._draining is None:
             self._draining = loop.create_task(self._drain())
@@ -60,11 +63,27 @@ class Committer:
     async def _drain(self) -> None:
         try:
             while self._queue:
-                batch, self._queue = self._queue, []
-                await self._commit(batch)
+                await self._commit(self._take_batch())
                 self.on_commit()
         finally:
             self._draining = None
+
+    def _take_batch(self) -> Batch:
+        """A commit takes one piece of one long page. Only the changes of other tasks overtake the rest of it."""
+        queued, self._queue = self._queue, []
+        batch: Batch = []
+        held_up = set[str | None]()
+        for change, saved in queued:
+            task_id = change.task.id if change.task else None
+            if change.draft and not change.draft.finished:
+                if not held_up:
+                    batch.append((Change(statements=change.draft.next_piece()), saved.get_loop().create_future()))
+            elif not held_up or (task_id and task_id not in held_up):
+                batch.append((change, saved))
+                continue
+            held_up.add(task_id)
+            self._queue.append((change, saved))
+        return batch
 
     async def _commit(self, batch: Batch) -> None:
         try:

@@ -33,7 +33,21 @@ MIGRATIONS = (
         task_id TEXT NOT NULL,
         first INTEGER NOT NULL,
         page {blob} NOT NULL,
+        page_id TEXT,  -- a long page is empty here, and in `pieces`
         PRIMARY KEY (task_id, first)
+    );
+
+    CREATE TABLE pieces (
+        page_id TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        piece {blob} NOT NULL,
+        PRIMARY KEY (page_id, number)
+    );
+
+    -- Long pages that are still being written.
+    CREATE TABLE drafts (
+        id TEXT PRIMARY KEY,
+        replica TEXT NOT NULL
     );
 
     -- Spares a listing its count. Replicas add to different shards, so they do not wait for one another.

@@ -16,8 +16,6 @@ from dragoman.store.schema import refuse_if_newer
 
 Result = TypeVar("Result")
 
-_CHECKPOINT_SECONDS = 0.1
-
 # Result codes that say nothing against the statement. To repeat any other would block all writes for ever.
 _FAILING = {
     getattr(sqlite3, f"SQLITE_{name}")
@@ -52,7 +50,6 @@ class Sqlite(Database):
     schema_lock = Statement("SELECT 1")  # the file lock does that
 
     def __init__(self, path: Path) -> None:
-        self._checkpointing: asyncio.Task[None] | None = None
         self._lock = FileLock(f"{path}.lock", mode=0o600, blocking=False, thread_local=False)
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,7 +76,7 @@ class Sqlite(Database):
         sql.execute("PRAGMA journal_mode = WAL")
         sql.execute("PRAGMA synchronous = FULL")  # an acknowledged task survives power loss
         sql.execute("PRAGMA fullfsync = ON")  # on macOS too
-        sql.execute("PRAGMA wal_autocheckpoint = 10000")  # `_checkpoint` usually comes first
+        # Checkpoints stay with the writer: before SQLite 3.51.3, one beside a commit can lose that commit.
         sql.execute("PRAGMA journal_size_limit = 67108864")
 
     async def fetch(self, sql: str, *args: object) -> Sequence[Row]:
@@ -87,20 +84,6 @@ class Sqlite(Database):
 
     async def transact(self, program: Callable[[], Program]) -> None:
         await self._writer.run(lambda: self._transact(program()))
-        if self._checkpointing is None:
-            self._checkpointing = asyncio.create_task(self._checkpoint())
-
-    async def _checkpoint(self) -> None:
-        """Copies the write-ahead log into the file, so that a large commit need not before it returns.
-
-        It must use the writer's connection: before SQLite 3.51.3, a checkpoint beside a commit can lose that commit.
-        """
-        try:
-            await asyncio.sleep(_CHECKPOINT_SECONDS)
-            with suppress(UnavailableError):  # the log keeps it all, and commits report a failing disk
-                await self._writer.run(lambda: self._writer.sql.execute("PRAGMA wal_checkpoint").fetchall())
-        finally:
-            self._checkpointing = None
 
     def _transact(self, program: Program) -> None:
         sql = self._writer.sql
@@ -118,8 +101,6 @@ class Sqlite(Database):
         return int(rows[0][0])
 
     async def close(self) -> None:
-        if self._checkpointing is not None:
-            self._checkpointing.cancel()
         await self._reader.close()
         await self._writer.close()
         self._lock.release()

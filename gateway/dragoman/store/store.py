@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -86,14 +87,16 @@ class Store:
         for start in range(0, len(task_ids), 100):
             some = task_ids[start : start + 100]
             sql = f"""
-                SELECT {TASK_COLUMNS}, page FROM tasks LEFT JOIN log ON task_id = id AND first >= ?
-                WHERE id IN {marks(len(some))} ORDER BY id, first
+                SELECT {TASK_COLUMNS}, first, coalesce(piece, page) FROM tasks
+                LEFT JOIN log ON task_id = id AND first >= ? LEFT JOIN pieces USING (page_id)
+                WHERE id IN {marks(len(some))} ORDER BY id, first, number
             """
-            for *columns, page in await self.database.fetch(sql, after, *some):
+            rows = await self.database.fetch(sql, after, *some)
+            for (*columns, first), pieces in groupby(rows, lambda row: row[:-1]):
                 if (task := found.get(columns[0])) is None:
                     task = found[columns[0]] = StoredTask(TaskRow(*columns), [])
-                if page is not None:
-                    task.log.extend(_decode_page(page))
+                if first is not None:
+                    task.log.extend(_decode_page(b"".join([row[-1] for row in pieces])))
         return [found[task_id] for task_id in task_ids if task_id in found]
 
     async def rows(self, condition: str, *args: object) -> list[TaskRow]:
