@@ -25,6 +25,7 @@ from dragoman.v1 import ir_pb2 as ir
 
 PORT, ANSWER = int(sys.argv[1]), sys.argv[2]
 ID = "00000000-0000-4000-8000-000000000000"
+READ_BYTES = 1 << 16  # of a body; to copy all of a large one would hold up the small calls beside it
 ID_IN_BODY = re.compile(rb'"id": ?("[^"]*"|\d+)')
 COMMAND = re.compile(rb'"text": ?"(chunks|hold|download) ?(\d*)"')
 
@@ -159,7 +160,7 @@ class Http(asyncio.Protocol):
             if len(self.buffer) < end + 4 + size:
                 return
             path = head.split(b" ", 2)[1].partition(b"?")[0].decode()
-            self.transport.write(answer(path, bytes(self.buffer[end + 4 : end + 4 + size])))
+            self.transport.write(answer(path, bytes(self.buffer[end + 4 : end + 4 + min(size, READ_BYTES)])))
             del self.buffer[: end + 4 + size]
 
 
