@@ -79,7 +79,7 @@ class Watch:
             backlog = live.log[self._position : self._position + _BATCH_EVENTS]
             if len(backlog) > 1:
                 del backlog[1 + bisect(list(accumulate(map(len, backlog))), _BATCH_BYTES) :]
-            batch = [ir.Event.FromString(event) for event in backlog]
+            batch = list(map(ir.Event.FromString, backlog))
             if not batch:
                 self._check()
                 if not await live.changed(self._keep_alive):

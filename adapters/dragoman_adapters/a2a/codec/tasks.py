@@ -214,7 +214,9 @@ class TaskCodec(ContentCodec):
 
     def _read_artifact_update(self, wire: ArtifactUpdate, update: ir.ArtifactUpdate) -> None:
         self.read_artifact(wire.artifact, update.artifact)
-        update.append, update.last_chunk = wire.append, wire.last_chunk
+        update.append = wire.append
+        if wire.last_chunk:
+            update.last_chunk = True
         if wire.metadata:
             update.metadata, carried = carry.unpack(wire.metadata, "metadata")
             update.withdrawn = carried.withdrawn

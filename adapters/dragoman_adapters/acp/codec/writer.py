@@ -151,7 +151,7 @@ def _part_events(parts: list[Json], metadata: bytes) -> list[bytes]:
     events: list[Json] = [{"type": "message.part", "part": part} for part in parts]
     if metadata and events:
         events[0][KEY] = Mark(metadata=load_object(metadata))
-    return [encode(event) for event in events]
+    return list(map(encode, events))
 
 
 def _sole_object(message: ir.Message) -> bytes | None:
